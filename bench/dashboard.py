@@ -23,9 +23,9 @@ from bench.usage import cpu_used
 from phaseboard.blackboard import tables
 from phaseboard.cli.folder import DataFolder
 from phaseboard.dashboard.links import sign_in_link
-from phaseboard.phases.order import ORDER
+from phaseboard.shop import tables as ledgers
+from phaseboard.shop.orders.workflow import ORDER
 from phaseboard.storage.database import Database
-from phaseboard.tools import tables as ledgers
 
 MODEL = "MODEL"
 BIG_LINES = 1114  # as on the longest invoice of the Online Retail data

@@ -10,9 +10,9 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from phaseboard.shop import catalog
 from phaseboard.shop.app import order_app
 from phaseboard.shop.assistant.drafts import Draft
+from phaseboard.shop.inventory import catalog
 from phaseboard.shop.settings import ShopSettings
 from phaseboard.testing import LiveCase, TestBoard
 

@@ -15,8 +15,8 @@ import time
 from pydantic import BaseModel
 
 from phaseboard import PARK, Case, Final, Phase, Resources, Tools, Workflow, tool
-from phaseboard.tools.runtime.journal import Journal
-from phaseboard.tools.runtime.toolbox import Toolbox
+from phaseboard.tools.journal import Journal
+from phaseboard.tools.toolbox import Toolbox
 
 ROUNDS = 7
 

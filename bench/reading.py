@@ -12,7 +12,7 @@ import time
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from phaseboard.orders.files import Options, read_orders
+from phaseboard.shop.imports.files import Options, read_orders
 
 
 def write_orders(path: Path, lines: int, lines_per_order: int) -> None:

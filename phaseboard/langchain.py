@@ -19,9 +19,9 @@ from pydantic import BaseModel
 from phaseboard.contracts.errors import Misconfigured, Refused
 from phaseboard.contracts.rules import Violation, name_of
 from phaseboard.phases.case import Case
-from phaseboard.tools.runtime import gates
-from phaseboard.tools.runtime.call import Call, Resources
-from phaseboard.tools.runtime.tool import Tool
+from phaseboard.tools import gates
+from phaseboard.tools.call import Call, Resources
+from phaseboard.tools.tool import Tool
 
 __all__ = ["Gates"]
 

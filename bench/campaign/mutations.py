@@ -19,15 +19,15 @@ MUTATIONS = {
     # A try at a charge does not look for the payment of an earlier try.
     "idempotency_key": [
         (
-            "tools/payments.py",
+            "shop/payment/tools.py",
             r"(row, fresh = await ledger.change\(case, lambda _: )\{\}",
             r'\1{"provider_id": None}',
         )
     ],
     # An undo leaves nothing to stop a stalled worker.
     "undo_mark": [
-        ("tools/payments.py", r'"reversed": True', '"reversed": False'),
-        ("tools/warehouse.py", r'"released": True', '"released": False'),
+        ("shop/payment/tools.py", r'"reversed": True', '"reversed": False'),
+        ("shop/inventory/ledger.py", r'"released": True', '"released": False'),
     ],
 }
 

@@ -15,10 +15,10 @@ import sqlalchemy as sa
 from bench.campaign.proxy import Proxy
 from bench.campaign.stores import Node, Redis, Volume
 from phaseboard import Outage
-from phaseboard.agents.runtime.engine import Engine
 from phaseboard.blackboard import tables, totals
 from phaseboard.blackboard.config import Config
 from phaseboard.blackboard.records import INITIAL, SETTLED
+from phaseboard.engine.engine import Engine
 from phaseboard.shop.app import order_app
 from phaseboard.shop.settings import ShopSettings
 from tests.support.servers import HOST, PostgresServer, free_port

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from phaseboard import Case, Outage
-from phaseboard.agents.runtime.turn import Turn
+from phaseboard.agents.turn import Turn
 
 CASES = 12
 PHASES = ("payment_processing", "inventory_check", "payment_processing", "fulfillment")

@@ -24,7 +24,7 @@ from phaseboard import (
     Wait,
     Workflow,
     tool,
-)  # fmt: skip
+)
 
 
 class Complaint(BaseModel):

@@ -7,12 +7,12 @@ from contextlib import asynccontextmanager
 
 import structlog
 
-from phaseboard.agents.runtime.app import App
-from phaseboard.agents.runtime.engine import Engine
-from phaseboard.agents.runtime.worker import SLOTS, Worker
+from phaseboard.agents.worker import SLOTS, Worker
 from phaseboard.blackboard.config import Config
-from phaseboard.blackboard.upkeep import Upkeep, rest
+from phaseboard.blackboard.controller import Upkeep, rest
 from phaseboard.contracts.errors import Misconfigured, Outage, first_cause
+from phaseboard.engine.app import App
+from phaseboard.engine.engine import Engine
 
 log = structlog.get_logger()
 

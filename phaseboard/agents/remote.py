@@ -17,19 +17,19 @@ import structlog
 from pydantic import ValidationError
 from pydantic_core import from_json
 
-from phaseboard.agents.runtime import requests
-from phaseboard.agents.runtime.engine import Engine, timestamp
-from phaseboard.agents.runtime.evidence import journalled
-from phaseboard.agents.runtime.turn import Turn
+from phaseboard.agents import requests
+from phaseboard.agents.turn import Turn
 from phaseboard.blackboard.partition import Partition, as_fields
 from phaseboard.blackboard.records import Controls, as_text
 from phaseboard.contracts.errors import Conflict, Error, Forbidden, Invalid, Outage, Refused
 from phaseboard.contracts.interrupts import Interrupt, Park, Undo, Wait
 from phaseboard.contracts.rules import Event, Violation, describe, printable
-from phaseboard.phases import controller
+from phaseboard.engine.engine import Engine, timestamp
+from phaseboard.phases import routing as controller
 from phaseboard.phases.case import Case
-from phaseboard.phases.controller import Route
-from phaseboard.tools.runtime.tool import Tool
+from phaseboard.phases.routing import Route
+from phaseboard.tools.backed_by import journalled
+from phaseboard.tools.tool import Tool
 
 Answer = dict[str, Any]
 

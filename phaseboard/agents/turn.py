@@ -6,19 +6,19 @@ from typing import Any
 
 import structlog
 
-from phaseboard.agents.runtime.app import Duty
 from phaseboard.blackboard import approvals
 from phaseboard.blackboard.partition import Partition
 from phaseboard.blackboard.records import Commit, Controls, Fields, event_list
 from phaseboard.contracts.errors import Error, first_cause
 from phaseboard.contracts.interrupts import Interrupt, Wait
-from phaseboard.phases import controller
+from phaseboard.engine.app import Duty
+from phaseboard.phases import routing as controller
 from phaseboard.phases.case import Case
-from phaseboard.phases.controller import Route
+from phaseboard.phases.routing import Route
 from phaseboard.storage.database import Database
-from phaseboard.tools.runtime.executor import Tools, TurnOver
-from phaseboard.tools.runtime.journal import Journal
-from phaseboard.tools.runtime.toolbox import Toolbox
+from phaseboard.tools.executor import Tools, TurnOver
+from phaseboard.tools.journal import Journal
+from phaseboard.tools.toolbox import Toolbox
 
 log = structlog.get_logger()
 

@@ -9,12 +9,12 @@ from functools import partial
 
 import structlog
 
-from phaseboard.agents.runtime.engine import Engine
-from phaseboard.agents.runtime.turn import Turn
+from phaseboard.agents.turn import Turn
+from phaseboard.blackboard.controller import repeat, rest
 from phaseboard.blackboard.partition import BLOCK_MS, Partition
 from phaseboard.blackboard.records import Controls
-from phaseboard.blackboard.upkeep import repeat, rest
 from phaseboard.contracts.errors import Forbidden, Misconfigured, Outage
+from phaseboard.engine.engine import Engine
 from phaseboard.phases.case import Case
 
 # Turns under way at once. Too few, and a slow provider limits throughput. Too many, and one

@@ -10,9 +10,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from phaseboard.api import limits
 from phaseboard.api.limits import Metered, Room, Tally
-from phaseboard.api.tokens import Caller, Role, Tokens, digest_of
 from phaseboard.api.wire import problem
 from phaseboard.contracts.errors import Forbidden, Outage
+from phaseboard.engine.tokens import Caller, Role, Tokens, digest_of
 
 # Everything under these needs a token. Pages and signed webhooks check their own callers.
 TOKEN_PATHS = ("/v1/", "/mcp", "/metrics", "/openapi.json")

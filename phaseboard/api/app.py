@@ -7,32 +7,24 @@ from contextlib import asynccontextmanager
 import sqlalchemy as sa
 from fastapi import FastAPI, Response
 
-from phaseboard.agents.runtime.app import App
-from phaseboard.agents.runtime.engine import Engine
-from phaseboard.agents.runtime.processes import open_when_ready
-from phaseboard.api import (
-    assistant,
-    cases,
-    catalog,
-    controls,
-    erasure,
-    jobs,
-    metrics,
-    office,
-    orders,
-    people,
-    remote,
-    storefronts,
-    stripe,
-    warehouse,
-    wire,
-)
+from phaseboard.agents.processes import open_when_ready
+from phaseboard.api import approvals as people
+from phaseboard.api import cases, controls, erasure, jobs, metrics, remote, wire
 from phaseboard.api.access import Door
 from phaseboard.api.settings import ApiSettings
-from phaseboard.api.tokens import Tokens
 from phaseboard.blackboard.config import Config
 from phaseboard.contracts.errors import Outage
+from phaseboard.engine.app import App
+from phaseboard.engine.engine import Engine
+from phaseboard.engine.tokens import Tokens
+from phaseboard.shop.assistant import routes as assistant
+from phaseboard.shop.fulfillment import routes as warehouse
+from phaseboard.shop.inventory import routes as catalog
+from phaseboard.shop.orders import routes as orders
+from phaseboard.shop.payment import routes as stripe
+from phaseboard.shop.refunds import routes as office
 from phaseboard.shop.settings import ShopSettings
+from phaseboard.shop.storefronts import routes as storefronts
 
 HEALTH_SECONDS = 3
 

@@ -5,14 +5,14 @@ from typing import Annotated, Any
 from fastapi import Query, Request, Response
 from pydantic import Field
 
-from phaseboard.agents.runtime import decisions
 from phaseboard.api import wire
 from phaseboard.api.access import Admin, Approver, Reader
 from phaseboard.api.cases import Filter
-from phaseboard.api.tokens import Caller, Role, Tokens
 from phaseboard.api.wire import Body, Json, engine_of
 from phaseboard.blackboard.approvals import Decision
 from phaseboard.blackboard.records import case_key
+from phaseboard.engine import approvals as decisions
+from phaseboard.engine.tokens import Caller, Role, Tokens
 
 router = wire.router("people")
 

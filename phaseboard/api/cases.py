@@ -10,13 +10,13 @@ from fastapi import Query, Request, Response
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 from pydantic_core import to_json
 
-from phaseboard.agents.runtime.engine import Engine, view
 from phaseboard.api import documents, wire
 from phaseboard.api.access import Reader, Steerer, Submitter
 from phaseboard.api.wire import BATCH_LIMIT, Body, Json, WaitSeconds, engine_of
 from phaseboard.blackboard.queries import Search
 from phaseboard.blackboard.records import Submission
 from phaseboard.contracts.errors import Conflict, Error, Invalid
+from phaseboard.engine.engine import Engine, view
 from phaseboard.phases.case import Case
 
 router = wire.router("cases")

@@ -2,11 +2,11 @@
 
 from fastapi import Request, Response
 
-from phaseboard.agents.runtime import switches
 from phaseboard.api import wire
 from phaseboard.api.access import Admin, Reader
 from phaseboard.api.wire import Json, engine_of
 from phaseboard.blackboard import controls
+from phaseboard.engine import controls as switches
 
 router = wire.router("operations")
 SWITCH = "/controls/{switch}/{name:text}"

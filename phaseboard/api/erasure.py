@@ -6,14 +6,14 @@ import sqlalchemy as sa
 from fastapi import Request
 from pydantic import BaseModel, Field, StrictBool, StringConstraints, model_validator
 
-from phaseboard.agents.runtime.engine import MAX_LABEL_LENGTH, Engine
 from phaseboard.api import wire
 from phaseboard.api.access import Admin
 from phaseboard.blackboard import erasure, tables
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.contracts.errors import NotFound
+from phaseboard.engine.engine import MAX_LABEL_LENGTH, Engine
 from phaseboard.jobs import erasure as side_work
-from phaseboard.shop import erasure as shop
+from phaseboard.shop.orders import erasure as shop
 from phaseboard.storage import rows
 
 # Cases to a transaction. Orders wait for SQLite's one write lock meanwhile.
@@ -56,7 +56,7 @@ async def erase_personal_data(request: Request, caller: Admin, asked: Erasure) -
 
 async def erase(engine: Engine, asked: Erasure, actor: str) -> Erased:
     """If it is interrupted, asking again finishes it."""
-    from phaseboard.agents.llm import store as model_store  # most shops never load the package
+    from phaseboard.agents.llm import store as model_store
 
     board, database = engine.board, engine.database
     await board.catch_up()  # which also takes finished cases out of Redis

@@ -11,7 +11,9 @@ from phaseboard.api.access import ADMINISTER, Admin, Reader, Submitter
 from phaseboard.api.cases import Filter
 from phaseboard.api.wire import BATCH_LIMIT, Body, Json, engine_of
 from phaseboard.contracts.errors import Invalid
-from phaseboard.jobs import reconciliation, store, uploads, webhooks
+from phaseboard.jobs import store, webhooks
+from phaseboard.shop.books import job as reconciliation
+from phaseboard.shop.imports import uploads
 
 router = wire.router("jobs")
 imports = wire.router("imports")

@@ -12,8 +12,8 @@ from pydantic import create_model
 from pydantic_core import to_json
 from starlette.types import Message, Receive, Scope, Send
 
-from phaseboard.agents.runtime import requests
-from phaseboard.agents.runtime.remote import RemoteAgent
+from phaseboard.agents import requests
+from phaseboard.agents.remote import RemoteAgent
 from phaseboard.blackboard.records import as_text
 from phaseboard.contracts.errors import Error
 

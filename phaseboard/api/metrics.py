@@ -13,12 +13,12 @@ from typing import Any
 import sqlalchemy as sa
 from fastapi import APIRouter, Request, Response
 
-from phaseboard.agents.runtime.engine import Engine
 from phaseboard.api.access import Reader
 from phaseboard.api.wire import engine_of
 from phaseboard.blackboard import controls, queries, tables, totals
 from phaseboard.blackboard.records import INITIAL, STATUSES
 from phaseboard.contracts.errors import Outage
+from phaseboard.engine.engine import Engine
 
 BOARD_SECONDS = 3
 DAY_MINUTES = 1440

@@ -2,12 +2,12 @@
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from phaseboard.agents.runtime import requests
-from phaseboard.agents.runtime.remote import RemoteAgent
+from phaseboard.agents import requests
+from phaseboard.agents.remote import RemoteAgent
 from phaseboard.api import wire
 from phaseboard.api.access import Agent
-from phaseboard.api.tokens import Caller
 from phaseboard.contracts.errors import Invalid, Misconfigured, Refused
+from phaseboard.engine.tokens import Caller
 
 ACTIONS: dict[str, type[requests.Request]] = {
     "claim": requests.Claim,

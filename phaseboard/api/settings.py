@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field, SecretStr
 
 from phaseboard.jobs.settings import JobSettings
-from phaseboard.tools.policy import from_text
+from phaseboard.shop.policy import from_text
 
 _NAMES = from_text(lambda text: text.lower().replace(",", " ").split())
 

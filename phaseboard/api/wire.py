@@ -15,10 +15,10 @@ from pydantic_core import from_json
 from starlette.convertors import Convertor, register_url_convertor
 from starlette.exceptions import HTTPException as StarletteException
 
-from phaseboard.agents.runtime.engine import Engine
 from phaseboard.contracts import errors
 from phaseboard.contracts.errors import Error, Invalid
 from phaseboard.contracts.rules import describe_invalid, printable
+from phaseboard.engine.engine import Engine
 
 BATCH_LIMIT = 1000
 MAX_WAIT_SECONDS = 300

@@ -9,14 +9,15 @@ from typing import Annotated
 import msgspec
 from typer import Argument, Exit, Option
 
-from phaseboard.agents.runtime.engine import timestamp
-from phaseboard.blackboard import audit, chain, evidence, verification
+from phaseboard.blackboard import audit, chain, verification
+from phaseboard.blackboard import replay as evidence
 from phaseboard.blackboard.records import case_key
 from phaseboard.cli import stores
 from phaseboard.cli.context import Setup, connect
 from phaseboard.cli.options import AsJson, Data, Workflow
 from phaseboard.cli.output import count, say, say_json, say_table, warn
 from phaseboard.contracts.errors import Invalid, NotFound
+from phaseboard.engine.engine import timestamp
 
 MAX_HEADS_BYTES = 16 * 2**20
 ERASE_SECONDS = 3600  # it ends by rewriting SQLite's whole file

@@ -13,7 +13,6 @@ from typing import Annotated
 import sqlalchemy as sa
 from typer import Argument, Option
 
-from phaseboard.agents.runtime.engine import timestamp
 from phaseboard.blackboard import audit, restored
 from phaseboard.blackboard.config import Config
 from phaseboard.blackboard.outbox import Outbox
@@ -24,7 +23,8 @@ from phaseboard.cli.folder import DataFolder
 from phaseboard.cli.options import Data
 from phaseboard.cli.output import count, say, warn
 from phaseboard.contracts.errors import Invalid, Misconfigured
-from phaseboard.shop.restoring import hold_open_orders
+from phaseboard.engine.engine import timestamp
+from phaseboard.shop.fulfillment.restoring import hold_open_orders
 from phaseboard.storage import backup as files
 from phaseboard.storage import schema
 from phaseboard.storage.database import Database

@@ -24,10 +24,10 @@ from phaseboard.cli.output import warn
 from phaseboard.contracts.errors import Misconfigured
 
 if TYPE_CHECKING:
-    from phaseboard.agents.runtime.app import App
     from phaseboard.api.settings import ApiSettings
     from phaseboard.blackboard.config import Config
     from phaseboard.client import Client
+    from phaseboard.engine.app import App
 
 PREFIX = "PHASEBOARD_"
 STORES = ("redis_url", "database_url")
@@ -172,7 +172,7 @@ class Setup:
     @cached_property
     def app(self) -> App:
         """Orders and the user's own Apps as one, checked."""
-        from phaseboard.agents.runtime.app import App
+        from phaseboard.engine.app import App
 
         specs = dict.fromkeys(self.values.get("app", "").replace(",", " ").split())
         apps = [self._import_app(spec) for spec in specs]
@@ -195,7 +195,7 @@ class Setup:
         return self.values[name]
 
     def _import_app(self, spec: str) -> App:
-        from phaseboard.agents.runtime.app import App
+        from phaseboard.engine.app import App
 
         where, _, attribute = spec.partition(":")
         name = where.removesuffix(".py").removeprefix("./").replace("/", ".")

@@ -8,16 +8,17 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from phaseboard.agents.runtime import scenes, switches
-from phaseboard.agents.runtime.app import App, Duty
-from phaseboard.agents.runtime.engine import Engine
-from phaseboard.agents.runtime.trials import score
 from phaseboard.cli.context import STORES, Setup
 from phaseboard.cli.controls import Phase
 from phaseboard.cli.logs import configure_logs
 from phaseboard.cli.options import Apps, AsJson, Data, NoOrders
 from phaseboard.cli.output import count, say, say_json
 from phaseboard.contracts.errors import Invalid, NotFound
+from phaseboard.engine import controls as switches
+from phaseboard.engine.app import App, Duty
+from phaseboard.engine.engine import Engine
+from phaseboard.evals import datasets as scenes
+from phaseboard.evals.scoring import score
 
 Report = dict[str, Any]
 Repeats = Annotated[int, Option(min=1, max=100, help="How often to run each case.")]

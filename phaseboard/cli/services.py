@@ -14,7 +14,7 @@ from ipaddress import ip_address
 import structlog
 import uvloop
 
-from phaseboard.agents.runtime.processes import run_agent, run_controller
+from phaseboard.agents.processes import run_agent, run_controller
 from phaseboard.cli.context import Setup
 from phaseboard.cli.output import say
 from phaseboard.contracts.errors import Misconfigured, Outage

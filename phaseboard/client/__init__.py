@@ -10,7 +10,7 @@ among threads.
 from collections.abc import Iterator
 from typing import Any, Literal, cast
 
-from phaseboard._answers import (
+from phaseboard.client.answers import (
     Approval,
     Case,
     Credit,
@@ -23,8 +23,8 @@ from phaseboard._answers import (
     Stock,
     Summary,
 )
-from phaseboard._connection import Document, Refusal, given, path
-from phaseboard._shop import ShopCalls
+from phaseboard.client.connection import Document, Refusal, given, path
+from phaseboard.client.orders import ShopCalls
 from phaseboard.contracts.errors import (
     Conflict,
     Error,

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import httpx
 
-from phaseboard._answers import Json
+from phaseboard.client.answers import Json
 from phaseboard.contracts.errors import (
     Conflict,
     Error,

@@ -7,8 +7,8 @@ from typing import Any, Literal, cast
 
 import httpx
 
-from phaseboard._answers import Credit, Json, Order, Outcome, Product, ProductOutcome, Stock
-from phaseboard._connection import Connection, Document, given, path
+from phaseboard.client.answers import Credit, Json, Order, Outcome, Product, ProductOutcome, Stock
+from phaseboard.client.connection import Connection, Document, given, path
 from phaseboard.contracts.errors import Outage
 
 Amount = Decimal | str | int

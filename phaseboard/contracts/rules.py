@@ -20,9 +20,16 @@ Event = dict[str, Any]
 # Only True passes, so a rule that forgets to return refuses. Text says why not.
 Verdict = bool | str
 
-_OURS = ("phaseboard.contracts.", "phaseboard.tools.runtime.", "phaseboard.phases.case")
+_OURS = ("phaseboard.contracts.", "phaseboard.tools.", "phaseboard.phases.case")
 # A stack that leads here holds no line of the user's.
-_ENGINE = ("asyncio.", "phaseboard.phases.controller", "phaseboard.agents.runtime.")
+_ENGINE = (
+    "asyncio.",
+    "phaseboard.phases.routing",
+    "phaseboard.agents.turn",
+    "phaseboard.agents.remote",
+    "phaseboard.engine.",
+    "phaseboard.evals.",
+)
 # The line of a plain agent, whose calls are served on another thread.
 CALLER: ContextVar[str | None] = ContextVar("caller", default=None)
 

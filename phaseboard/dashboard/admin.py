@@ -1,11 +1,11 @@
 """The operator's switches, and the tokens that people sign in with."""
 
-from phaseboard.agents.runtime import switches
 from phaseboard.api.access import ADMINISTER
-from phaseboard.api.people import NewToken, tokens_of
-from phaseboard.api.tokens import Caller
+from phaseboard.api.approvals import NewToken, tokens_of
 from phaseboard.dashboard import overview
 from phaseboard.dashboard.site import Done, Pages, View, Visit
+from phaseboard.engine import controls as switches
+from phaseboard.engine.tokens import Caller
 
 pages = Pages()
 

@@ -8,16 +8,18 @@ import msgspec
 import sqlalchemy as sa
 from starlette.responses import RedirectResponse, Response
 
-from phaseboard.agents.runtime import decisions
 from phaseboard.blackboard import queries
 from phaseboard.blackboard.records import STATUSES
 from phaseboard.blackboard.tables import labels
-from phaseboard.dashboard import orders, overview, story
+from phaseboard.dashboard import overview
+from phaseboard.dashboard import timeline as story
 from phaseboard.dashboard.formats import as_date, case_url, url
 from phaseboard.dashboard.site import Pages, View, Visit
-from phaseboard.orders.model import normal_sku
+from phaseboard.engine import approvals as decisions
 from phaseboard.phases.case import Case
-from phaseboard.shop import details
+from phaseboard.shop.orders import details
+from phaseboard.shop.orders import pages as orders
+from phaseboard.shop.orders.model import normal_sku
 
 pages = Pages()
 

@@ -4,15 +4,16 @@ from collections.abc import Awaitable, Callable
 
 from pydantic_core import from_json
 
-from phaseboard.agents.runtime import decisions
 from phaseboard.api.access import APPROVE, STEER
-from phaseboard.api.people import Decided, decider
+from phaseboard.api.approvals import Decided, decider
 from phaseboard.blackboard import queries
 from phaseboard.contracts.errors import Error, Forbidden, Invalid, NotFound, Outage
-from phaseboard.dashboard import orders, overview
+from phaseboard.dashboard import overview
 from phaseboard.dashboard.cases import stored
 from phaseboard.dashboard.formats import counted
 from phaseboard.dashboard.site import Done, Pages, View, Visit
+from phaseboard.engine import approvals as decisions
+from phaseboard.shop.orders import pages as orders
 
 pages = Pages()
 
@@ -44,7 +45,7 @@ async def needs(visit: Visit) -> View:
         )[0]
     ]
     context = {"frame": frame, "approvals": approvals, "parked": parked, "skip": skip}
-    return View("needs.html", context | {"page_size": SHOWN_APPROVALS})
+    return View("inbox.html", context | {"page_size": SHOWN_APPROVALS})
 
 
 @pages.post("/approvals/{decision:text}", APPROVE)

@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from phaseboard.agents.runtime.app import App
-from phaseboard.agents.runtime.engine import Engine
 from phaseboard.api.app import has_shop
 from phaseboard.blackboard import controls, totals
 from phaseboard.blackboard.records import Census, Controls
 from phaseboard.blackboard.tables import approvals
 from phaseboard.contracts.errors import Outage
-from phaseboard.jobs import reconciliation
-from phaseboard.shop import picking
-from phaseboard.shop.payment_events import unknown_outcomes
+from phaseboard.engine.app import App
+from phaseboard.engine.engine import Engine
+from phaseboard.shop.books import job as reconciliation
+from phaseboard.shop.fulfillment import picking
+from phaseboard.shop.payment.events import unknown_outcomes
 from phaseboard.storage.rows import Row
 
 CENSUS_SECONDS = 2

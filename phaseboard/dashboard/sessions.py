@@ -12,9 +12,9 @@ import sqlalchemy as sa
 from starlette.requests import Request
 from starlette.responses import Response
 
-from phaseboard.api.people import tokens_of
-from phaseboard.api.tokens import Caller, digest_of
+from phaseboard.api.approvals import tokens_of
 from phaseboard.api.wire import engine_of
+from phaseboard.engine.tokens import Caller, digest_of
 from phaseboard.storage import rows
 from phaseboard.storage.rows import Key, column, table
 

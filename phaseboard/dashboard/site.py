@@ -22,16 +22,16 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from phaseboard.agents.runtime.engine import Engine
 from phaseboard.api import access, wire
 from phaseboard.api.access import READ, Allowed
 from phaseboard.api.app import has_shop
-from phaseboard.api.people import tokens_of
+from phaseboard.api.approvals import tokens_of
 from phaseboard.api.settings import ApiSettings
-from phaseboard.api.tokens import Caller
 from phaseboard.contracts.errors import Error, Forbidden, Outage
 from phaseboard.dashboard import formats, overview, sessions
 from phaseboard.dashboard.live import Poller
+from phaseboard.engine.engine import Engine
+from phaseboard.engine.tokens import Caller
 from phaseboard.shop.settings import ShopSettings
 
 HEADERS = {

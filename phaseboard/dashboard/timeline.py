@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from phaseboard.agents.runtime.app import App
 from phaseboard.contracts.rules import Event
 from phaseboard.dashboard.formats import duration, words
 from phaseboard.dashboard.overview import Overview
+from phaseboard.engine.app import App
 from phaseboard.phases.case import Case
 
 MAX_STEPS = 400

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import sqlalchemy as sa
 
-from phaseboard.agents.runtime import annotations
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.contracts.declarations import Declaration
 from phaseboard.contracts.errors import Misconfigured, NotFound
+from phaseboard.engine import signatures as annotations
 from phaseboard.phases.case import Case
 from phaseboard.phases.workflow import NAME, Workflow
-from phaseboard.tools.runtime.call import Resources
-from phaseboard.tools.runtime.executor import Tools
-from phaseboard.tools.runtime.tool import Tool, as_async
+from phaseboard.tools.call import Resources
+from phaseboard.tools.executor import Tools
+from phaseboard.tools.tool import Tool, as_async
 
 if TYPE_CHECKING:
     from phaseboard.contracts.documents import Contract
@@ -118,14 +118,14 @@ class App:
 
     def export_contracts(self) -> list["Contract"]:
         """The contract of each tool, and of the newest version of each workflow."""
-        from phaseboard.agents.runtime import sharing  # jsonschema is slow to import
+        from phaseboard.engine import sharing
 
         return sharing.export([*self.workflows.values(), *self.tools.values()])
 
     def load_contracts(self, path: str | Path) -> None:
         """Also enforce an exported contract, or a folder of them. Refuses one that has drifted."""
-        from phaseboard.agents.runtime import sharing
         from phaseboard.contracts.documents import read_contracts
+        from phaseboard.engine import sharing
 
         for file, own in sharing.match(read_contracts(Path(path)), self.export_contracts()):
             name = file.header.name

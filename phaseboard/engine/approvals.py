@@ -5,13 +5,13 @@ from typing import Any
 
 import msgspec
 
-from phaseboard.agents.runtime.engine import Engine, timestamp
 from phaseboard.blackboard import approvals
 from phaseboard.contracts.errors import Forbidden, Invalid, Refused
 from phaseboard.contracts.rules import Violation
+from phaseboard.engine.engine import Engine, timestamp
 from phaseboard.storage.rows import Row
-from phaseboard.tools.runtime.executor import Tools, refusal_event
-from phaseboard.tools.runtime.journal import Journal
+from phaseboard.tools.executor import Tools, refusal_event
+from phaseboard.tools.journal import Journal
 
 LIST_LIMIT = 1000
 

@@ -1,10 +1,10 @@
 """Operators' controls, by the names of an App's phases and tools."""
 
-from phaseboard.agents.runtime.app import App
-from phaseboard.agents.runtime.engine import Engine
 from phaseboard.blackboard import controls
 from phaseboard.blackboard.records import Controls
 from phaseboard.contracts.errors import Invalid, NotFound
+from phaseboard.engine.app import App
+from phaseboard.engine.engine import Engine
 
 
 def find_phase(app: App, name: str) -> str:

@@ -11,7 +11,6 @@ import sqlalchemy as sa
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from phaseboard.agents.runtime.app import App
 from phaseboard.blackboard import audit, erasure, opening, queries, register, tables
 from phaseboard.blackboard.board import Blackboard
 from phaseboard.blackboard.config import Config
@@ -22,12 +21,13 @@ from phaseboard.blackboard.register import Outcome
 from phaseboard.blackboard.watch import Watch
 from phaseboard.contracts.errors import Conflict, Invalid, NotFound, Outage
 from phaseboard.contracts.rules import Event
+from phaseboard.engine.app import App
 from phaseboard.phases.case import Case
 from phaseboard.phases.workflow import Final, Workflow
 from phaseboard.storage import rows
 from phaseboard.storage.rows import Row
-from phaseboard.tools.runtime.call import Resources
-from phaseboard.tools.runtime.toolbox import Toolbox
+from phaseboard.tools.call import Resources
+from phaseboard.tools.toolbox import Toolbox
 
 MAX_ID_LENGTH = 300
 MAX_LABEL_LENGTH = 300

@@ -13,7 +13,7 @@ from phaseboard.contracts.errors import Invalid, Misconfigured
 from phaseboard.contracts.rules import Rule, Verdict, name_of
 from phaseboard.phases.case import Case
 from phaseboard.phases.workflow import Final, Phase, Workflow
-from phaseboard.tools.runtime.tool import Tool
+from phaseboard.tools.tool import Tool
 
 # The name of the rules that enforce a file.
 IMPORTED = "imported"

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from phaseboard.contracts.rules import name_of
 from phaseboard.phases.case import Case
 from phaseboard.phases.workflow import Workflow
-from phaseboard.tools.runtime.tool import Tool
+from phaseboard.tools.tool import Tool
 
 _ARGUMENTS = {"input rule": [1], "output rule": [2], "normalizer": [1]}
 

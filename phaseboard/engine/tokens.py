@@ -9,9 +9,9 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from phaseboard.agents.runtime.engine import Engine, timestamp
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.contracts.errors import Conflict, Invalid, NotFound
+from phaseboard.engine.engine import Engine, timestamp
 from phaseboard.storage import rows
 from phaseboard.storage.rows import Key, Row, column, table
 

@@ -11,14 +11,14 @@ import sqlalchemy as sa
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from phaseboard.agents.runtime.app import Duty
-from phaseboard.agents.runtime.engine import Engine
-from phaseboard.agents.runtime.rehearsal import Scene, outcome
-from phaseboard.agents.runtime.trials import DECISION, Amount, Trial
 from phaseboard.blackboard import audit, queries, tables
 from phaseboard.blackboard.records import Entry, Fields, as_text, case_key
 from phaseboard.contracts.errors import Invalid, NotFound
 from phaseboard.contracts.rules import describe
+from phaseboard.engine.app import Duty
+from phaseboard.engine.engine import Engine
+from phaseboard.evals.dry_run import Scene, outcome
+from phaseboard.evals.scoring import DECISION, Amount, Trial
 from phaseboard.storage import rows
 from phaseboard.storage.rows import Row
 

@@ -15,18 +15,18 @@ from typing import Any
 import msgspec
 from pydantic import BaseModel
 
-from phaseboard.agents.runtime.app import Duty
-from phaseboard.agents.runtime.engine import Engine
-from phaseboard.agents.runtime.turn import Turn
+from phaseboard.agents.turn import Turn
 from phaseboard.blackboard.records import Controls, Fields, as_text
 from phaseboard.contracts.errors import Refused
 from phaseboard.contracts.interrupts import Wait
 from phaseboard.contracts.rules import Event, Violation
+from phaseboard.engine.app import Duty
+from phaseboard.engine.engine import Engine
 from phaseboard.phases.case import Case
-from phaseboard.phases.controller import Route
-from phaseboard.tools.runtime.call import Call
-from phaseboard.tools.runtime.executor import Tools
-from phaseboard.tools.runtime.tool import Gate, Tool
+from phaseboard.phases.routing import Route
+from phaseboard.tools.call import Call
+from phaseboard.tools.executor import Tools
+from phaseboard.tools.tool import Gate, Tool
 
 Outcome = dict[str, Any]
 

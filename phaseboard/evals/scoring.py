@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from phaseboard.agents.runtime.app import Duty
-from phaseboard.agents.runtime.engine import Engine
-from phaseboard.agents.runtime.rehearsal import Outcome, Scene, rehearse
+from phaseboard.engine.app import Duty
+from phaseboard.engine.engine import Engine
+from phaseboard.evals.dry_run import Outcome, Scene, rehearse
 
 # What an agent decided. The refusals that it met on the way are not part of that.
 DECISION = ("effects", "result", "state", "next")

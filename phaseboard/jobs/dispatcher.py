@@ -20,12 +20,12 @@ import sqlalchemy as sa
 import structlog
 from redis import Redis, RedisError
 
-from phaseboard.agents.runtime.app import App
-from phaseboard.agents.runtime.engine import Engine
 from phaseboard.blackboard.config import Config
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.blackboard.register import Register
 from phaseboard.contracts.errors import Misconfigured, Outage
+from phaseboard.engine.app import App
+from phaseboard.engine.engine import Engine
 from phaseboard.jobs import store
 from phaseboard.jobs.schedule import Schedule
 from phaseboard.jobs.settings import JobSettings

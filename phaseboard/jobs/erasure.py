@@ -9,8 +9,8 @@ from phaseboard.blackboard.records import as_text, case_key
 from phaseboard.blackboard.scrubbing import ERASED, scrub_reason
 from phaseboard.contracts.errors import Conflict
 from phaseboard.jobs.store import jobs
-from phaseboard.jobs.uploads import chunks
 from phaseboard.jobs.webhooks import log
+from phaseboard.shop.imports.uploads import chunks
 from phaseboard.storage import rows
 
 _FREE_TEXT = ("reason", "tracking")

@@ -12,10 +12,10 @@ from phaseboard.contracts.errors import Error, Invalid, Outage
 from phaseboard.contracts.interrupts import Interrupt
 from phaseboard.jobs.work import Work
 from phaseboard.storage.rows import Row
-from phaseboard.tools.runtime import gates, isolated
-from phaseboard.tools.runtime.call import Call
-from phaseboard.tools.runtime.journal import Journal
-from phaseboard.tools.runtime.tool import Tool
+from phaseboard.tools import gates, isolated
+from phaseboard.tools.call import Call
+from phaseboard.tools.journal import Journal
+from phaseboard.tools.tool import Tool
 
 MAX_OUTPUT_BYTES = 1_000_000  # it is kept on the board with its case
 _USAGE = Path("/proc/self/statm")

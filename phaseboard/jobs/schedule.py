@@ -2,11 +2,13 @@
 
 import sqlalchemy as sa
 
-from phaseboard.agents.runtime.app import App
 from phaseboard.blackboard.audit import decode_entries
-from phaseboard.jobs import cursors, reconciliation, store, uploads, webhooks
+from phaseboard.engine.app import App
+from phaseboard.jobs import cursors, store, webhooks
 from phaseboard.jobs.settings import JobSettings
 from phaseboard.jobs.store import jobs
+from phaseboard.shop.books import job as reconciliation
+from phaseboard.shop.imports import uploads
 from phaseboard.shop.settings import ShopSettings
 from phaseboard.storage import rows
 from phaseboard.storage.database import Database

@@ -10,8 +10,8 @@ from typing import Any
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
-from phaseboard.agents.runtime.app import App
 from phaseboard.blackboard.records import Entry
+from phaseboard.engine.app import App
 
 # Only these parts of an event leave. Arguments, outputs and messages may be personal.
 FACTS = (

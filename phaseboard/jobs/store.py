@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from phaseboard.agents.runtime.engine import Engine, timestamp
+from phaseboard.engine.engine import Engine, timestamp
 from phaseboard.storage import rows
 from phaseboard.storage.rows import Key, Row, column, table
 

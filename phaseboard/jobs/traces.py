@@ -9,10 +9,10 @@ import structlog
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
-from phaseboard.agents.runtime.app import App
 from phaseboard.blackboard import audit, tables
 from phaseboard.blackboard.records import Entry
 from phaseboard.contracts.errors import Outage
+from phaseboard.engine.app import App
 from phaseboard.jobs import cursors
 from phaseboard.jobs.spans import attributes, spans_of
 from phaseboard.jobs.work import Work

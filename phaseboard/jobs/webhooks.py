@@ -10,12 +10,12 @@ import msgspec
 import sqlalchemy as sa
 from pydantic import HttpUrl, ValidationError
 
-from phaseboard.agents.runtime.app import App
-from phaseboard.agents.runtime.engine import Engine, timestamp
 from phaseboard.blackboard.config import Config
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.blackboard.records import Entry, as_text
 from phaseboard.contracts.errors import Conflict, Invalid, NotFound
+from phaseboard.engine.app import App
+from phaseboard.engine.engine import Engine, timestamp
 from phaseboard.jobs import addresses, store
 from phaseboard.jobs.settings import JobSettings
 from phaseboard.storage import rows

@@ -8,15 +8,15 @@ from typing import cast
 
 import sqlalchemy as sa
 
-from phaseboard.agents.runtime.engine import Engine
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.contracts.errors import Error
 from phaseboard.contracts.rules import printable
+from phaseboard.engine.engine import Engine
 from phaseboard.jobs import store
 from phaseboard.jobs.settings import JobSettings
 from phaseboard.storage.rows import Row
-from phaseboard.tools.runtime import isolated
-from phaseboard.tools.runtime.tool import MAX_ISOLATED_SECONDS
+from phaseboard.tools import isolated
+from phaseboard.tools.tool import MAX_ISOLATED_SECONDS
 
 ACTOR = "jobs"
 
@@ -39,16 +39,16 @@ class Kind:
 
     def load(self) -> Callable[[Work], Row]:
         """Imported on first use, so that an idle system holds none of them in memory."""
-        return cast(Callable[[Work], Row], import_module(f"phaseboard.jobs.{self.module}").run)
+        return cast(Callable[[Work], Row], import_module(self.module).run)
 
 
 # Each has a queue and slots of its own, so a long import holds up no webhook.
 KINDS = {
-    "webhooks": Kind("sending", slots=4, seconds=300),
-    "tool": Kind("isolation", slots=4, seconds=MAX_ISOLATED_SECONDS + 60),
-    "import": Kind("importing", slots=1, seconds=6 * 3600),
-    "reconcile": Kind("reconciliation", slots=1, seconds=12 * 3600),
-    "traces": Kind("traces", slots=1, seconds=300),
+    "webhooks": Kind("phaseboard.jobs.sending", slots=4, seconds=300),
+    "tool": Kind("phaseboard.jobs.isolation", slots=4, seconds=MAX_ISOLATED_SECONDS + 60),
+    "import": Kind("phaseboard.shop.imports.job", slots=1, seconds=6 * 3600),
+    "reconcile": Kind("phaseboard.shop.books.job", slots=1, seconds=12 * 3600),
+    "traces": Kind("phaseboard.jobs.traces", slots=1, seconds=300),
 }
 
 

@@ -15,11 +15,11 @@ from rq import Queue, SimpleWorker
 from rq.serializers import JSONSerializer
 from setproctitle import setproctitle
 
-from phaseboard.agents.runtime.app import App
-from phaseboard.agents.runtime.engine import Engine
 from phaseboard.blackboard.config import Config
 from phaseboard.contracts.errors import Error, Outage
 from phaseboard.contracts.rules import describe
+from phaseboard.engine.app import App
+from phaseboard.engine.engine import Engine
 from phaseboard.jobs import store
 from phaseboard.jobs.settings import JobSettings
 from phaseboard.jobs.work import KINDS, Work, finish, postpone, retry

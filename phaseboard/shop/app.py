@@ -5,25 +5,32 @@ from importlib.util import find_spec
 
 import sqlalchemy as sa
 
-from phaseboard.agents import credits as after_sale
-from phaseboard.agents import fulfillment, inventory, payment, validation
-from phaseboard.agents.runtime.app import App
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.contracts.errors import Invalid, Misconfigured, Outage
-from phaseboard.orders.model import Order
+from phaseboard.engine.app import App
 from phaseboard.phases.case import Case
-from phaseboard.phases.credits import WORKFLOWS
-from phaseboard.phases.order import ORDER
-from phaseboard.shop.credits import cancel_order, withdraw_unless_paying
+from phaseboard.shop.fulfillment import agent as fulfillment
+from phaseboard.shop.fulfillment import tools as shipments
+from phaseboard.shop.inventory import agent as inventory
+from phaseboard.shop.inventory import tools as stock
+from phaseboard.shop.inventory.ledger import Warehouse
+from phaseboard.shop.orders.model import Order
+from phaseboard.shop.orders.workflow import ORDER
+from phaseboard.shop.payment import agent as payment
+from phaseboard.shop.payment import tools as payments
+from phaseboard.shop.payment.ledger import Till
+from phaseboard.shop.payment.providers.provider import Provider
+from phaseboard.shop.payment.providers.sandbox import Sandbox
+from phaseboard.shop.policy import Policy
+from phaseboard.shop.refunds import agents as after_sale
+from phaseboard.shop.refunds import tools as credits
+from phaseboard.shop.refunds.credits import cancel_order, withdraw_unless_paying
+from phaseboard.shop.refunds.workflows import WORKFLOWS
 from phaseboard.shop.settings import ShopSettings
+from phaseboard.shop.validation import agent as validation
+from phaseboard.shop.validation import tools as catalog
 from phaseboard.storage.database import Database
-from phaseboard.tools import catalog, credits, payments, shipments, stock
-from phaseboard.tools.policy import Policy
-from phaseboard.tools.providers.provider import Provider
-from phaseboard.tools.providers.sandbox import Sandbox
-from phaseboard.tools.runtime.call import Resources
-from phaseboard.tools.till import Till
-from phaseboard.tools.warehouse import Warehouse
+from phaseboard.tools.call import Resources
 
 TOOLS = (
     catalog.check_order,
@@ -104,7 +111,7 @@ def _provider(resources: Resources) -> Provider:
     if settings.payments == "sandbox":
         return Sandbox(database)
     if settings.payments == "stripe" and settings.stripe_key:
-        from phaseboard.tools.providers.stripe import Stripe
+        from phaseboard.shop.payment.providers.stripe import Stripe
 
         return Stripe(settings.stripe_key.get_secret_value(), database, settings.stripe_url)
     raise Outage("no_provider", "This process has no payment provider. Set PHASEBOARD_PAYMENTS.")

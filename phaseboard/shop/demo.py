@@ -10,14 +10,14 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from phaseboard.agents.runtime.app import App
 from phaseboard.contracts.errors import Conflict
 from phaseboard.contracts.rules import Violation
+from phaseboard.engine.app import App
 from phaseboard.phases.case import Case
 from phaseboard.phases.workflow import PARK, Final, Phase, Workflow
-from phaseboard.tools.runtime.call import Call
-from phaseboard.tools.runtime.executor import Tools
-from phaseboard.tools.runtime.tool import tool
+from phaseboard.tools.call import Call
+from phaseboard.tools.executor import Tools
+from phaseboard.tools.tool import tool
 
 CATALOG = {
     "MUG": ("Stoneware mug", "12.50"),

@@ -10,7 +10,7 @@ import tzlocal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from phaseboard.contracts.errors import Invalid
-from phaseboard.orders.rules import VolumeDiscount, parse_limits
+from phaseboard.shop.orders.rules import VolumeDiscount, parse_limits
 
 
 def from_text(parse: Callable[[str], object]) -> BeforeValidator:

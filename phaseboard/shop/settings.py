@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import SecretStr
 
-from phaseboard.tools.policy import Policy, from_text
+from phaseboard.shop.policy import Policy, from_text
 
 
 class ShopSettings(Policy):

@@ -20,18 +20,18 @@ from typing import Any, Self, TypeVar
 
 import structlog
 
-from phaseboard._crashes import Fuse
-from phaseboard._live import LiveCase
-from phaseboard.agents.runtime import decisions
-from phaseboard.agents.runtime.app import App
-from phaseboard.agents.runtime.engine import Engine
-from phaseboard.agents.runtime.worker import SLOTS, Worker
+from phaseboard.agents.worker import SLOTS, Worker
 from phaseboard.blackboard.config import Config
-from phaseboard.blackboard.upkeep import Upkeep
+from phaseboard.blackboard.controller import Upkeep
 from phaseboard.contracts.errors import Conflict
+from phaseboard.engine import approvals as decisions
+from phaseboard.engine.app import App
+from phaseboard.engine.engine import Engine
 from phaseboard.storage import schema
 from phaseboard.storage.database import Database
 from phaseboard.storage.redis_server import RedisServer
+from phaseboard.testing.crashes import Fuse
+from phaseboard.testing.live_case import LiveCase
 
 __all__ = ["LiveCase", "TestBoard", "crash_at_every_step"]
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from phaseboard.agents.runtime.engine import Engine
-from phaseboard.tools.runtime.executor import TurnOver
+from phaseboard.engine.engine import Engine
+from phaseboard.tools.executor import TurnOver
 
 
 class Fuse:

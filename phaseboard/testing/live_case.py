@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from pydantic import BaseModel
 
-from phaseboard.agents.runtime import decisions
 from phaseboard.blackboard.approvals import Decision
 from phaseboard.blackboard.records import as_text, case_key
 from phaseboard.contracts.rules import Event
+from phaseboard.engine import approvals as decisions
 from phaseboard.phases.case import Case, Reason
 
 if TYPE_CHECKING:

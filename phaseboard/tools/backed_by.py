@@ -9,8 +9,8 @@ from phaseboard.blackboard.records import as_text
 from phaseboard.contracts.errors import Misconfigured
 from phaseboard.contracts.rules import Verdict
 from phaseboard.phases.case import Case
-from phaseboard.tools.runtime.journal import Record
-from phaseboard.tools.runtime.tool import Tool
+from phaseboard.tools.journal import Record
+from phaseboard.tools.tool import Tool
 
 
 def journalled(case: Case) -> Iterator[tuple[str, Record]]:

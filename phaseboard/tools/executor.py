@@ -26,11 +26,11 @@ from phaseboard.contracts.rules import (
 )
 from phaseboard.phases.case import Case
 from phaseboard.storage.database import Database
-from phaseboard.tools.runtime import gates, isolated
-from phaseboard.tools.runtime.call import Call
-from phaseboard.tools.runtime.journal import Journal, Record
-from phaseboard.tools.runtime.tool import Tool
-from phaseboard.tools.runtime.toolbox import Toolbox
+from phaseboard.tools import gates, isolated
+from phaseboard.tools.call import Call
+from phaseboard.tools.journal import Journal, Record
+from phaseboard.tools.tool import Tool
+from phaseboard.tools.toolbox import Toolbox
 
 Args = TypeVar("Args", bound=BaseModel)
 Output = TypeVar("Output")

@@ -18,8 +18,8 @@ from phaseboard.contracts.rules import (
     leaves,
     unknown_field,
 )
-from phaseboard.tools.runtime.call import Call
-from phaseboard.tools.runtime.tool import Gate, Tool
+from phaseboard.tools.call import Call
+from phaseboard.tools.tool import Gate, Tool
 
 
 def check_input(tool: Tool[Any, Any], given: object, events: list[Event]) -> BaseModel:

@@ -9,9 +9,9 @@ from typing import Any
 from phaseboard.contracts.errors import Error, Outage, Refused
 from phaseboard.contracts.interrupts import Park, Undo, Wait
 from phaseboard.contracts.rules import describe, printable
-from phaseboard.tools.runtime.call import Call
-from phaseboard.tools.runtime.journal import Journal, Record
-from phaseboard.tools.runtime.tool import Tool
+from phaseboard.tools.call import Call
+from phaseboard.tools.journal import Journal, Record
+from phaseboard.tools.tool import Tool
 
 # A request is repeated, in case a `jobs` process that did not know the tool passed over it.
 ASK_AGAIN_SECONDS = 600

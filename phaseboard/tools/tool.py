@@ -12,7 +12,7 @@ from pydantic import BaseModel, TypeAdapter
 from phaseboard.contracts.declarations import Declaration
 from phaseboard.contracts.errors import Misconfigured
 from phaseboard.contracts.rules import Rule, Verdict, field_names, leaves, name_of, require_plain
-from phaseboard.tools.runtime.call import Call
+from phaseboard.tools.call import Call
 
 Args = TypeVar("Args", bound=BaseModel)
 Output = TypeVar("Output")

@@ -7,8 +7,8 @@ from typing import Any
 
 from phaseboard.blackboard.batching import Batcher
 from phaseboard.contracts.errors import Outage
-from phaseboard.tools.runtime.call import Call, Resources
-from phaseboard.tools.runtime.tool import Tool
+from phaseboard.tools.call import Call, Resources
+from phaseboard.tools.tool import Tool
 
 CACHE_ENTRIES = 4096
 CACHE_ENTRY_BYTES = 16_000

@@ -11,7 +11,7 @@ import pytest
 
 from phaseboard.api import limits
 from phaseboard.api.limits import FAILURES_PER_MINUTE, MB
-from phaseboard.orders.model import MAX_LINES
+from phaseboard.shop.orders.model import MAX_LINES
 from tests.support.servers import eventually
 from tests.support.serving import ADMIN_TOKEN, serving
 from tests.support.shops import order

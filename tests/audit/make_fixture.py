@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from phaseboard.api.erasure import Erasure, erase
-from phaseboard.orders.model import Order
+from phaseboard.shop.orders.model import Order
 from phaseboard.storage.schema import REVISIONS
 from phaseboard.testing import TestBoard
 from tests.support.audits import back_up

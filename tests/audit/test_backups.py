@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from phaseboard.cli import backups
 from phaseboard.contracts.errors import Error, Misconfigured
-from phaseboard.jobs import uploads
+from phaseboard.shop.imports import uploads
 from phaseboard.storage.database import Database
 from phaseboard.storage.rows import metadata
 from tests.support.audits import back_up, restore, restored_board, settings, sql

@@ -12,7 +12,7 @@ from phaseboard.agents.llm import store as model_store
 from phaseboard.api.erasure import Erasure, erase
 from phaseboard.blackboard import audit, queries
 from phaseboard.contracts.errors import NotFound
-from phaseboard.orders.model import Order
+from phaseboard.shop.orders.model import Order
 from phaseboard.storage.rows import metadata
 from phaseboard.testing import TestBoard
 from tests.support.audits import found, sql, verify

@@ -12,7 +12,7 @@ from alembic.migration import MigrationContext
 
 import phaseboard
 from phaseboard.contracts.errors import Misconfigured
-from phaseboard.shop.picking import release_holds
+from phaseboard.shop.fulfillment.picking import release_holds
 from phaseboard.storage.rows import metadata
 from phaseboard.storage.schema import REVISIONS
 from phaseboard.testing import TestBoard

@@ -6,7 +6,8 @@ import random
 import msgspec
 import pytest
 
-from phaseboard.blackboard import audit, evidence, verification
+from phaseboard.blackboard import audit, verification
+from phaseboard.blackboard import replay as evidence
 from phaseboard.blackboard.records import Entry
 from phaseboard.cli import audit as commands
 from phaseboard.contracts.errors import Misconfigured

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from phaseboard import PARK, Conflict, Error, Invalid, Violation
-from phaseboard.agents.runtime.decisions import Decider, decide
+from phaseboard.engine.approvals import Decider, decide
 from phaseboard.testing import crash_at_every_step
 from tests.contracts.small import Sum, payer, small_app
 

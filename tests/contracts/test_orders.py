@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from phaseboard import Conflict, Error, Invalid
-from phaseboard.agents import validation
-from phaseboard.agents.runtime.decisions import Decider, decide
-from phaseboard.agents.runtime.worker import Worker
+from phaseboard.agents.worker import Worker
 from phaseboard.client import Client
-from phaseboard.shop import catalog
+from phaseboard.engine.approvals import Decider, decide
+from phaseboard.shop.inventory import catalog
+from phaseboard.shop.validation import agent as validation
 from phaseboard.testing import crash_at_every_step
 from tests.support.promises import check_board, check_system
 from tests.support.servers import eventually

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from phaseboard import Misconfigured, Refused, Violation, tool
 from phaseboard.testing import crash_at_every_step
-from phaseboard.tools.runtime.gates import check_input
+from phaseboard.tools.gates import check_input
 from tests.contracts.small import Sum, codes, payer, small_app
 
 

@@ -19,7 +19,7 @@ from phaseboard import (
     Workflow,
     batch_tool,
     tool,
-)  # fmt: skip
+)
 from phaseboard.testing import TestBoard
 
 

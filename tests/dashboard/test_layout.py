@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from phaseboard import PARK, Edge, Final, Phase, Workflow
 from phaseboard.dashboard.layout import TALL, WIDE, lay_out
-from phaseboard.phases.order import ORDER
+from phaseboard.shop.orders.workflow import ORDER
 
 
 class Nothing(BaseModel):

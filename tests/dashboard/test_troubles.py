@@ -11,10 +11,10 @@ from phaseboard.contracts.errors import Outage
 from phaseboard.dashboard.app import mount
 from phaseboard.dashboard.links import sign_in_link
 from phaseboard.jobs import store
-from phaseboard.orders.model import Order
-from phaseboard.shop import picking
+from phaseboard.shop.fulfillment import picking
+from phaseboard.shop.orders.model import Order
+from phaseboard.shop.payment.providers.sandbox import Sandbox
 from phaseboard.storage import rows
-from phaseboard.tools.providers.sandbox import Sandbox
 from tests.support.shops import buy, open_shop, order
 
 TOKEN = "the-admin-token-of-the-tests"

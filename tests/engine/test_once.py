@@ -6,9 +6,9 @@ from datetime import timedelta
 import pytest
 
 from phaseboard import Outage, Wait, tool
-from phaseboard.agents.runtime.engine import Engine
 from phaseboard.blackboard.records import case_key
-from phaseboard.shop import catalog
+from phaseboard.engine.engine import Engine
+from phaseboard.shop.inventory import catalog
 from tests.support.errands import Errand, errands, stamp
 from tests.support.mishaps import (
     claim,

@@ -7,7 +7,7 @@ import pytest
 from phaseboard import Refused, tool
 from phaseboard.blackboard import audit
 from phaseboard.contracts.errors import Forbidden
-from phaseboard.phases.controller import Route
+from phaseboard.phases.routing import Route
 from tests.support.errands import Errand, errands, nothing
 from tests.support.mishaps import claim, expire_leases, play
 from tests.support.shops import buy, open_shop, stock

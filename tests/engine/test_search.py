@@ -3,7 +3,7 @@ import random
 import pytest
 
 from phaseboard.blackboard import queries
-from phaseboard.orders.model import Order
+from phaseboard.shop.orders.model import Order
 from tests.support.shops import open_shop, order
 
 

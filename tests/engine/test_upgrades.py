@@ -7,7 +7,7 @@ import redis
 import sqlalchemy as sa
 
 from phaseboard import Misconfigured, Wait
-from phaseboard.agents.runtime.engine import Engine
+from phaseboard.engine.engine import Engine
 from phaseboard.testing import TestBoard
 from tests.support.errands import errands, nothing, table
 from tests.support.mishaps import raw

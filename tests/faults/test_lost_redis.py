@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from phaseboard.agents.runtime import decisions
-from phaseboard.shop import catalog
+from phaseboard.engine import approvals as decisions
+from phaseboard.shop.inventory import catalog
 from tests.support.mishaps import (
     copy_redis,
     lose_redis,

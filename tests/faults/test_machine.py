@@ -16,8 +16,8 @@ from hypothesis.stateful import (
 )
 
 from phaseboard import Conflict
-from phaseboard.agents.runtime import decisions
-from phaseboard.phases.controller import Route
+from phaseboard.engine import approvals as decisions
+from phaseboard.phases.routing import Route
 from phaseboard.testing import TestBoard
 from tests.support import mishaps
 from tests.support.promises import Told, check_board

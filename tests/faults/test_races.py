@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 from phaseboard import Conflict
-from phaseboard.agents.runtime.processes import run_agent, run_controller
+from phaseboard.agents.processes import run_agent, run_controller
 from phaseboard.contracts.errors import Overloaded
 from phaseboard.testing import crash_at_every_step
 from tests.support.mishaps import claim, expire_leases, partition_of, play, raw, running, upkeep

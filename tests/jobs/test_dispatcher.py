@@ -4,12 +4,14 @@ import subprocess
 
 from starlette.datastructures import UploadFile
 
-from phaseboard.jobs import reconciliation, uploads, webhooks
+from phaseboard.jobs import webhooks
 from phaseboard.jobs.settings import JobSettings
 from phaseboard.shop.app import order_app
+from phaseboard.shop.books import job as reconciliation
+from phaseboard.shop.imports import uploads
 from phaseboard.shop.settings import ShopSettings
+from phaseboard.shop.tables import products
 from phaseboard.testing import TestBoard
-from phaseboard.tools.tables import products
 from tests.support.servers import eventually, free_port
 from tests.support.system import System
 

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from bench import misbehaving
 from phaseboard import Gateway, Limits, Misconfigured, ModelVerifier, Prompt
-from phaseboard.agents.runtime.worker import Worker
+from phaseboard.agents.worker import Worker
 from phaseboard.testing import crash_at_every_step
 from tests.llm.desk import Books, Claim, Refund, agent, desk, paid, pay, refusals
 from tests.support.models import Script, call, result

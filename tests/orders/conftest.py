@@ -1,6 +1,6 @@
 import pytest
 
-from phaseboard.orders.files import Options, read_orders
+from phaseboard.shop.imports.files import Options, read_orders
 
 
 @pytest.fixture

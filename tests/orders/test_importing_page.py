@@ -1,7 +1,7 @@
 import re
 from pathlib import Path
 
-from phaseboard.orders.files.columns import ORDERS
+from phaseboard.shop.imports.files.columns import ORDERS
 
 PAGE = (Path(__file__).parents[2] / "docs" / "importing.md").read_text("utf-8")
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from phaseboard.contracts.errors import Invalid
-from phaseboard.orders import money, rules
-from phaseboard.orders.model import Order, Product, explain
-from phaseboard.orders.pricing import line_shares, price
+from phaseboard.shop.orders import money, rules
+from phaseboard.shop.orders.model import Order, Product, explain
+from phaseboard.shop.orders.pricing import line_shares, price
 
 CATALOG = {
     sku: Product(sku=sku, name=sku, price=amount, currency="USD")

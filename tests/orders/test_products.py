@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from phaseboard.orders.files import Options, draft_catalog, read_products, write_catalog
+from phaseboard.shop.imports.files import Options, draft_catalog, read_products, write_catalog
 
 EUROS = Options(currency="EUR")
 

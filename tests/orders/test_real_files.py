@@ -2,15 +2,15 @@ import json
 
 import pytest
 
-from phaseboard.orders.files import (
+from phaseboard.shop.imports.files import (
     Options,
     draft_catalog,
     read_orders,
     read_products,
     write_catalog,
 )
-from phaseboard.orders.pricing import price
-from phaseboard.orders.shopify import refund_from_shopify
+from phaseboard.shop.orders.pricing import price
+from phaseboard.shop.storefronts.shopify import refund_from_shopify
 
 
 def catalog(path, options):

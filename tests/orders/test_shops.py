@@ -4,9 +4,9 @@ from decimal import Decimal
 import pytest
 
 from phaseboard.contracts.errors import Invalid
-from phaseboard.orders.shopify import from_shopify, refund_from_shopify
-from phaseboard.orders.sources import sale_of
-from phaseboard.orders.woocommerce import from_woocommerce, refunds_from_woocommerce
+from phaseboard.shop.storefronts.shopify import from_shopify, refund_from_shopify
+from phaseboard.shop.storefronts.statuses import sale_of
+from phaseboard.shop.storefronts.woocommerce import from_woocommerce, refunds_from_woocommerce
 
 MUGS = {"sku": "MUG", "name": "Mug", "quantity": 2, "price": "20.00", "total_discount": "4.00"}
 CAP = {"sku": "CAP", "name": "Cap", "quantity": 1, "price": "10.00", "total_discount": "0.00"}

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from phaseboard.contracts.errors import Invalid
-from phaseboard.orders.files import Options, cells, formats, read_orders
+from phaseboard.shop.imports.files import Options, cells, formats, read_orders
 
 HEAD = "order_id,sku,quantity,unit_price"
 CLEAN = f"{HEAD},name\n1,MUG,2,12.50,Café\n2,007,1200,3.10,Größe\n1,CAP,1,1250.00,£ cap\n"

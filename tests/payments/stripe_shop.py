@@ -13,9 +13,9 @@ from fastapi.testclient import TestClient
 
 from phaseboard.api.app import create_api
 from phaseboard.api.settings import ApiSettings
-from phaseboard.shop import catalog
 from phaseboard.shop.app import order_app
-from phaseboard.shop.reconcile import reconcile
+from phaseboard.shop.books.reconcile import reconcile
+from phaseboard.shop.inventory import catalog
 from phaseboard.shop.settings import ShopSettings
 from phaseboard.testing import TestBoard
 from tests.support.receiver import Server

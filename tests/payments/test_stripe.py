@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from phaseboard.agents.runtime import switches
 from phaseboard.contracts.errors import Misconfigured, Refused
-from phaseboard.shop.payment_events import unknown_outcomes
+from phaseboard.engine import controls as switches
+from phaseboard.shop.payment.events import unknown_outcomes
+from phaseboard.shop.payment.providers.stripe import from_stripe, to_stripe
 from phaseboard.testing import crash_at_every_step
-from phaseboard.tools.providers.stripe import from_stripe, to_stripe
 from tests.payments.stripe_shop import (
     CHALLENGED,
     DECLINED,

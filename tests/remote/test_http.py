@@ -7,7 +7,7 @@ from threading import Barrier
 import httpx
 import pytest
 
-from phaseboard.agents.runtime import remote
+from phaseboard.agents import remote
 from phaseboard.blackboard import audit
 from phaseboard.client import Client, Conflict, Forbidden, Invalid, Refusal
 from tests.support.promises import check_board

@@ -1,11 +1,11 @@
-from phaseboard.agents.runtime.worker import Worker
+from phaseboard.agents.worker import Worker
 from phaseboard.client import Client
 from phaseboard.contracts.errors import Outage, Refused
-from phaseboard.shop import credits
-from phaseboard.shop.reconcile import reconcile
+from phaseboard.shop.books.reconcile import reconcile
+from phaseboard.shop.payment.providers.provider import Provider
+from phaseboard.shop.payment.providers.sandbox import Sandbox
+from phaseboard.shop.refunds import credits
 from phaseboard.testing import crash_at_every_step
-from phaseboard.tools.providers.provider import Provider
-from phaseboard.tools.providers.sandbox import Sandbox
 from tests.shop.counter import at_once, lines, refused
 from tests.support import shops
 from tests.support.promises import check_board

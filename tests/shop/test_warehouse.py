@@ -2,9 +2,9 @@ import random
 from datetime import timedelta
 from pathlib import Path
 
-from phaseboard.agents.runtime.worker import Worker
+from phaseboard.agents.worker import Worker
 from phaseboard.client import Client
-from phaseboard.shop import picking
+from phaseboard.shop.fulfillment import picking
 from tests.shop.counter import ADDRESS, at_once, lines, refused
 
 

@@ -188,7 +188,7 @@ def test_a_refund_holds_the_order_even_if_it_comes_first_and_is_credited_once(ei
     shop.stock_up(MUG=19)
     assert shop.hear("shopify", "refunds/create", refund(1)) == "kept"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("phaseboard.shop.storefronts.SETTLE_SECONDS", 0)
+        patch.setattr("phaseboard.shop.storefronts.webhooks.SETTLE_SECONDS", 0)
         assert shop.hear("shopify", "orders/create", shopify(1)) == "held"
     shop.order("web-1").expect(waiting_on="hold")
     shop.client.release("web-1")

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from unittest.mock import patch
 
 from phaseboard.blackboard import verification
-from phaseboard.blackboard.upkeep import Upkeep
+from phaseboard.blackboard.controller import Upkeep
 from phaseboard.cli import backups
 from phaseboard.testing import TestBoard
 

@@ -6,10 +6,10 @@ from datetime import timedelta
 
 import redis
 
-from phaseboard.agents.runtime.turn import Turn
+from phaseboard.agents.turn import Turn
 from phaseboard.blackboard import opening
 from phaseboard.blackboard.archive import BoardLost
-from phaseboard.blackboard.upkeep import Upkeep
+from phaseboard.blackboard.controller import Upkeep
 from phaseboard.contracts.errors import Outage
 from phaseboard.phases.case import Case
 from phaseboard.testing import LEASE

@@ -18,12 +18,12 @@ from phaseboard.blackboard import tables as board_tables
 from phaseboard.blackboard.records import SETTLED
 from phaseboard.blackboard.scrubbing import ERASED
 from phaseboard.blackboard.verification import verify
-from phaseboard.orders.money import from_minor
-from phaseboard.shop.reconcile import reconcile
+from phaseboard.shop import tables as shop_tables
+from phaseboard.shop.books.reconcile import reconcile
+from phaseboard.shop.orders.money import from_minor
+from phaseboard.shop.payment.providers.sandbox import books
 from phaseboard.storage.database import Database
 from phaseboard.storage.rows import Key
-from phaseboard.tools import tables as shop_tables
-from phaseboard.tools.providers.sandbox import books
 from tests.support.servers import eventually
 
 SHOWN_PER_RULE = 3

@@ -2,9 +2,9 @@
 
 from contextlib import contextmanager
 
-from phaseboard.orders.model import Order
-from phaseboard.shop import catalog
 from phaseboard.shop.app import order_app
+from phaseboard.shop.inventory import catalog
+from phaseboard.shop.orders.model import Order
 from phaseboard.shop.settings import ShopSettings
 from phaseboard.testing import TestBoard
 from tests.support.promises import check_board

@@ -20,8 +20,8 @@ from phaseboard.agents.llm.prompt import Prompt
 from phaseboard.contracts.errors import Misconfigured
 from phaseboard.contracts.interrupts import Park
 from phaseboard.phases.case import Case
-from phaseboard.tools.runtime.executor import Tools
-from phaseboard.tools.runtime.tool import Tool, as_async
+from phaseboard.tools.executor import Tools
+from phaseboard.tools.tool import Tool, as_async
 
 R = TypeVar("R", bound=BaseModel)
 

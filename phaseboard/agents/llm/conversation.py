@@ -35,8 +35,8 @@ from phaseboard.contracts.errors import Refused
 from phaseboard.contracts.rules import Verdict, Violation, describe, explain
 from phaseboard.phases.case import Case
 from phaseboard.storage.database import Database
-from phaseboard.tools.runtime.executor import Tools
-from phaseboard.tools.runtime.tool import Tool, as_async
+from phaseboard.tools.executor import Tools
+from phaseboard.tools.tool import Tool, as_async
 
 MAX_CALLS_PER_ANSWER = 16
 # No text is denser than this, so a longer request is over the bound before it is paid for.

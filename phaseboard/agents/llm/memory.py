@@ -12,9 +12,9 @@ from phaseboard.agents.llm import store
 from phaseboard.contracts.state import State
 from phaseboard.phases.case import Case
 from phaseboard.storage.database import Database
-from phaseboard.tools.runtime.call import Call
-from phaseboard.tools.runtime.executor import Tools
-from phaseboard.tools.runtime.tool import Tool
+from phaseboard.tools.call import Call
+from phaseboard.tools.executor import Tools
+from phaseboard.tools.tool import Tool
 
 S = TypeVar("S", bound=BaseModel)
 Args = TypeVar("Args", bound=BaseModel)

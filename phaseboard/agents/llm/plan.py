@@ -14,9 +14,9 @@ from phaseboard.agents.llm.messages import GaveUp
 from phaseboard.contracts.errors import Misconfigured, Refused
 from phaseboard.contracts.rules import Verdict, describe_invalid
 from phaseboard.phases.case import Case
-from phaseboard.tools.runtime import gates
-from phaseboard.tools.runtime.executor import Tools
-from phaseboard.tools.runtime.tool import Tool
+from phaseboard.tools import gates
+from phaseboard.tools.executor import Tools
+from phaseboard.tools.tool import Tool
 
 
 class _Part(BaseModel):

@@ -8,8 +8,8 @@ from pydantic import AwareDatetime, BaseModel, Field
 
 from phaseboard.agents.llm.conversation import Evidence
 from phaseboard.contracts.rules import Verdict
-from phaseboard.tools.runtime.call import Call
-from phaseboard.tools.runtime.tool import Later, Tool, as_async
+from phaseboard.tools.call import Call
+from phaseboard.tools.tool import Later, Tool, as_async
 
 
 class Passage(BaseModel):

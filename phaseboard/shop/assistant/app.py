@@ -1,9 +1,9 @@
 """The App that joins the shop's when a model is set."""
 
 from phaseboard.agents.llm import Gateway, Model
-from phaseboard.agents.runtime.app import App
-from phaseboard.phases.order import ORDER
+from phaseboard.engine.app import App
 from phaseboard.shop.assistant import drafts, questions
+from phaseboard.shop.orders.workflow import ORDER
 from phaseboard.shop.settings import ShopSettings
 
 

@@ -18,12 +18,16 @@ from pydantic.json_schema import SkipJsonSchema
 
 from phaseboard.agents.llm import Evidence, Gateway, Limits, ModelAgent, Prompt
 from phaseboard.agents.llm.masking import Mask, without_cards, without_placeholders
-from phaseboard.agents.runtime.engine import Engine
 from phaseboard.blackboard.tables import cases
 from phaseboard.contracts.errors import Invalid, Refused
 from phaseboard.contracts.interrupts import Undo
 from phaseboard.contracts.rules import Verdict
-from phaseboard.orders.model import (
+from phaseboard.engine.engine import Engine
+from phaseboard.phases.case import Case
+from phaseboard.phases.workflow import PARK, Final, Phase, Workflow
+from phaseboard.shop.assistant import wording
+from phaseboard.shop.orders import views as orders
+from phaseboard.shop.orders.model import (
     MAX_QUANTITY,
     Address,
     Customer,
@@ -32,18 +36,14 @@ from phaseboard.orders.model import (
     Sku,
     explain,
 )
-from phaseboard.orders.money import Currency
-from phaseboard.phases.case import Case
-from phaseboard.phases.workflow import PARK, Final, Phase, Workflow
-from phaseboard.shop import orders
-from phaseboard.shop.assistant import wording
+from phaseboard.shop.orders.money import Currency
 from phaseboard.shop.settings import ShopSettings
+from phaseboard.shop.tables import products
 from phaseboard.storage import rows
 from phaseboard.storage.database import Database
-from phaseboard.tools.runtime.call import Call
-from phaseboard.tools.runtime.executor import Tools
-from phaseboard.tools.runtime.tool import tool
-from phaseboard.tools.tables import products
+from phaseboard.tools.call import Call
+from phaseboard.tools.executor import Tools
+from phaseboard.tools.tool import tool
 
 MAX_TEXT_LENGTH = 20_000
 MAX_ITEMS = 200

@@ -8,19 +8,19 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic.json_schema import SkipJsonSchema
 
 from phaseboard.agents.llm import Evidence, Gateway, Limits, ModelAgent, Prompt
-from phaseboard.agents.runtime.engine import Engine
 from phaseboard.contracts.rules import Verdict
-from phaseboard.orders.model import Customer, Id, Order
+from phaseboard.engine.engine import Engine
 from phaseboard.phases.case import Case
-from phaseboard.phases.order import ORDER
 from phaseboard.phases.workflow import PARK, Edge, Final, Phase, Workflow
-from phaseboard.shop import orders
+from phaseboard.shop import tables
 from phaseboard.shop.assistant.drafts import CustomerText, customer_label
+from phaseboard.shop.orders import views as orders
+from phaseboard.shop.orders.model import Customer, Id, Order
+from phaseboard.shop.orders.workflow import ORDER
 from phaseboard.storage import rows
-from phaseboard.tools import tables
-from phaseboard.tools.runtime.call import Call
-from phaseboard.tools.runtime.executor import Tools
-from phaseboard.tools.runtime.tool import tool
+from phaseboard.tools.call import Call
+from phaseboard.tools.executor import Tools
+from phaseboard.tools.tool import tool
 
 LISTED = 20
 UNKNOWN = "The record does not say."

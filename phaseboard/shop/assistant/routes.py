@@ -7,14 +7,14 @@ from typing import Any
 from fastapi import Request, Response
 from pydantic import BaseModel, Field, ValidationError
 
-from phaseboard.agents.runtime.engine import view
 from phaseboard.api import cases, wire
 from phaseboard.api.access import Reader, Submitter
 from phaseboard.api.wire import Body, Json, WaitSeconds, engine_of
 from phaseboard.contracts.errors import Conflict, Invalid
-from phaseboard.orders.model import Address, Customer, Id, Payment
-from phaseboard.orders.money import Currency
+from phaseboard.engine.engine import view
 from phaseboard.phases.case import Case
+from phaseboard.shop.orders.model import Address, Customer, Id, Payment
+from phaseboard.shop.orders.money import Currency
 
 router = wire.router("assistant")
 

@@ -12,19 +12,19 @@ from typing import Any, Literal
 import msgspec
 import sqlalchemy as sa
 
-from phaseboard.agents.runtime.engine import Engine, timestamp
 from phaseboard.blackboard.records import case_key
 from phaseboard.blackboard.tables import cases
 from phaseboard.contracts.errors import Invalid
-from phaseboard.orders.files.cells import escape
-from phaseboard.orders.money import format_minor, to_minor
-from phaseboard.phases.order import ORDER
-from phaseboard.shop import catalog
+from phaseboard.engine.engine import Engine, timestamp
+from phaseboard.shop import tables
+from phaseboard.shop.imports.files.cells import escape
+from phaseboard.shop.inventory import catalog
+from phaseboard.shop.orders.money import format_minor, to_minor
+from phaseboard.shop.orders.workflow import ORDER
+from phaseboard.shop.payment.ledger import payment_id
+from phaseboard.shop.policy import Policy
 from phaseboard.storage import rows
 from phaseboard.storage.rows import Row, page_of
-from phaseboard.tools import tables
-from phaseboard.tools.policy import Policy
-from phaseboard.tools.till import payment_id
 
 Kind = Literal["orders", "payments", "stock"]
 Format = Literal["csv", "jsonl"]

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 import structlog
 
-from phaseboard.agents.runtime.engine import Engine, timestamp
+from phaseboard.engine.engine import Engine, timestamp
 from phaseboard.jobs import store
 from phaseboard.jobs.store import jobs
 from phaseboard.jobs.work import Work
@@ -26,7 +26,7 @@ def schedule(conn: sa.Connection, now_ms: int, every_ms: int) -> None:
 
 
 def run(work: Work) -> Row:
-    from phaseboard.shop.reconcile import reconcile
+    from phaseboard.shop.books.reconcile import reconcile
 
     findings = [str(finding) for finding in work.runner.run(reconcile(work.engine, PROVIDER_DAYS))]
     if findings:

@@ -13,20 +13,21 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from phaseboard.agents.runtime.engine import Engine
 from phaseboard.blackboard.records import case_key
 from phaseboard.blackboard.tables import cases
 from phaseboard.contracts.errors import Outage
 from phaseboard.contracts.rules import describe
-from phaseboard.orders.money import format_minor
-from phaseboard.phases.order import ORDER
+from phaseboard.engine.engine import Engine
+from phaseboard.shop import tables
+from phaseboard.shop.inventory.ledger import remaining
+from phaseboard.shop.orders.money import format_minor
+from phaseboard.shop.orders.workflow import ORDER
+from phaseboard.shop.payment.ledger import payment_id
+from phaseboard.shop.payment.providers.provider import Provider
+from phaseboard.shop.refunds import tools as credits
 from phaseboard.shop.settings import ShopSettings
 from phaseboard.storage import rows
 from phaseboard.storage.rows import Row, page_of
-from phaseboard.tools import credits, tables
-from phaseboard.tools.providers.provider import Provider
-from phaseboard.tools.till import payment_id
-from phaseboard.tools.warehouse import remaining
 
 MAX_FINDINGS = 1000
 # Stripe allows 25 calls a second in test mode, and shoppers' payments need their share.

@@ -1,13 +1,13 @@
 """The fulfillment agent: ships an order, or waits until the warehouse has."""
 
 from phaseboard.contracts.interrupts import Undo, Wait
-from phaseboard.orders.model import Order
 from phaseboard.phases.case import Case
-from phaseboard.phases.order import Fulfilled
-from phaseboard.tools.catalog import ThisOrder
-from phaseboard.tools.policy import Policy
-from phaseboard.tools.runtime.executor import Tools
-from phaseboard.tools.shipments import get_order_status, ship_order
+from phaseboard.shop.fulfillment.tools import get_order_status, ship_order
+from phaseboard.shop.orders.model import Order
+from phaseboard.shop.orders.workflow import Fulfilled
+from phaseboard.shop.policy import Policy
+from phaseboard.shop.validation.tools import ThisOrder
+from phaseboard.tools.executor import Tools
 
 
 async def fulfill(case: Case[Order], tools: Tools) -> Fulfilled:

@@ -1,11 +1,11 @@
 """The warehouse's pages: picking and shipping, and stock."""
 
-from phaseboard.api import warehouse as routes
 from phaseboard.api.access import HANDLE_GOODS
-from phaseboard.dashboard.orders import ONE, STAFF, parcels_of, whole
 from phaseboard.dashboard.site import Done, Pages, View, Visit
-from phaseboard.orders.model import normal_sku
-from phaseboard.shop import catalog, picking, shipping
+from phaseboard.shop.fulfillment import picking, routes, shipping
+from phaseboard.shop.inventory import catalog
+from phaseboard.shop.orders.model import normal_sku
+from phaseboard.shop.orders.pages import ONE, STAFF, parcels_of, whole
 
 pages = Pages()
 

@@ -5,19 +5,19 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from phaseboard.agents.runtime.engine import Engine
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.blackboard.records import case_key
 from phaseboard.blackboard.tables import cases
 from phaseboard.contracts.errors import Conflict, Forbidden
-from phaseboard.phases.order import ORDER, Validated
-from phaseboard.shop.details import address_of, holds_of, readable
-from phaseboard.shop.orders import oldest_first
+from phaseboard.engine.engine import Engine
+from phaseboard.shop import tables
+from phaseboard.shop.inventory.ledger import POSSIBLY_SHIPPED, Warehouse, remaining
+from phaseboard.shop.orders.details import address_of, holds_of, readable
+from phaseboard.shop.orders.views import oldest_first
+from phaseboard.shop.orders.workflow import ORDER, Validated
+from phaseboard.shop.refunds.tools import CANCELLING
 from phaseboard.storage import rows
 from phaseboard.storage.rows import Row
-from phaseboard.tools import tables
-from phaseboard.tools.credits import CANCELLING
-from phaseboard.tools.warehouse import POSSIBLY_SHIPPED, Warehouse, remaining
 
 _UNSHIPPED = [("fulfillment", status) for status in ("waiting", "ready", "parked")]
 

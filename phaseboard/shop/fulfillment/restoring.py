@@ -4,8 +4,8 @@ import sqlalchemy as sa
 
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.blackboard.tables import cases
-from phaseboard.phases.order import ORDER
-from phaseboard.shop.picking import mark_possibly_shipped
+from phaseboard.shop.fulfillment.picking import mark_possibly_shipped
+from phaseboard.shop.orders.workflow import ORDER
 
 PAGE = 1000
 

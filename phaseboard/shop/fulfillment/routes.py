@@ -8,10 +8,11 @@ from pydantic import BaseModel, Field
 from phaseboard.api import documents, wire
 from phaseboard.api.access import STEER, Allowed, Reader, Warehouser
 from phaseboard.api.cases import Filter
-from phaseboard.api.tokens import Caller
 from phaseboard.api.wire import BATCH_LIMIT, Json, engine_of
-from phaseboard.orders.model import Id, Sku
-from phaseboard.shop import catalog, picking
+from phaseboard.engine.tokens import Caller
+from phaseboard.shop.fulfillment import picking
+from phaseboard.shop.inventory import catalog
+from phaseboard.shop.orders.model import Id, Sku
 
 router = wire.router("warehouse")
 

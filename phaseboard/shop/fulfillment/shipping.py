@@ -6,16 +6,16 @@ from typing import Annotated
 import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, Field
 
-from phaseboard.agents.runtime.engine import Engine
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.contracts.errors import Conflict
 from phaseboard.contracts.interrupts import Undo
-from phaseboard.orders.model import MAX_LINES, Id, Quantity, Sku, Text
+from phaseboard.engine.engine import Engine
 from phaseboard.phases.case import Case
-from phaseboard.phases.order import ORDER
+from phaseboard.shop.inventory.ledger import POSSIBLY_SHIPPED, Units, Warehouse, all_gone
+from phaseboard.shop.orders.model import MAX_LINES, Id, Quantity, Sku, Text
+from phaseboard.shop.orders.workflow import ORDER
+from phaseboard.shop.tables import shipments
 from phaseboard.storage.rows import Row
-from phaseboard.tools.tables import shipments
-from phaseboard.tools.warehouse import POSSIBLY_SHIPPED, Units, Warehouse, all_gone
 
 
 class Parcel(BaseModel):

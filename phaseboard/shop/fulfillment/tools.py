@@ -4,15 +4,15 @@ from pydantic import BaseModel
 
 from phaseboard.contracts.errors import Refused
 from phaseboard.contracts.interrupts import Wait
+from phaseboard.shop import tables
+from phaseboard.shop.inventory.ledger import Warehouse, remaining, serve
+from phaseboard.shop.policy import Policy
+from phaseboard.shop.validation.tools import ThisOrder
 from phaseboard.storage import rows
 from phaseboard.storage.database import Database
 from phaseboard.storage.rows import Row
-from phaseboard.tools import tables
-from phaseboard.tools.catalog import ThisOrder
-from phaseboard.tools.policy import Policy
-from phaseboard.tools.runtime.call import Call
-from phaseboard.tools.runtime.tool import batch_tool
-from phaseboard.tools.warehouse import Warehouse, remaining, serve
+from phaseboard.tools.call import Call
+from phaseboard.tools.tool import batch_tool
 
 AUTOMATIC = "(automatic)"
 

@@ -15,8 +15,8 @@ from phaseboard.cli.context import Setup, connect
 from phaseboard.cli.options import AsJson, Data
 from phaseboard.cli.output import count, progress_bar, say, say_json, say_table, warn
 from phaseboard.contracts.errors import Invalid, Outage
-from phaseboard.orders import files
-from phaseboard.shop.importing import OrderReport, Problem, import_orders, import_products
+from phaseboard.shop.imports import files
+from phaseboard.shop.imports.importing import OrderReport, Problem, import_orders, import_products
 
 RETRY_SECONDS = 120  # A long import outlasts a restart, or a backlog that is draining.
 LISTED = 100

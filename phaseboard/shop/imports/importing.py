@@ -8,10 +8,10 @@ from decimal import Decimal
 from typing import Any, Protocol, TypeVar
 
 from phaseboard.contracts.errors import Invalid
-from phaseboard.orders.files import Entry, OrderFile, ProductEntry, ProductFile
-from phaseboard.orders.model import Order, Product
-from phaseboard.orders.money import from_minor
-from phaseboard.orders.pricing import price
+from phaseboard.shop.imports.files import Entry, OrderFile, ProductEntry, ProductFile
+from phaseboard.shop.orders.model import Order, Product
+from phaseboard.shop.orders.money import from_minor
+from phaseboard.shop.orders.pricing import price
 
 BATCH = 500
 BATCH_LINES = 5_000  # Keeps a request of long orders small. A longer order travels alone.

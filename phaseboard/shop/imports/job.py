@@ -16,13 +16,15 @@ from pydantic import ValidationError
 
 from phaseboard.contracts.errors import Conflict, Error, Invalid, Overloaded
 from phaseboard.contracts.rules import describe
-from phaseboard.jobs import store, uploads
+from phaseboard.jobs import store
 from phaseboard.jobs.work import Work
-from phaseboard.orders import files
-from phaseboard.orders.model import Order
-from phaseboard.phases.order import ORDER
-from phaseboard.shop import catalog, orders, sources
-from phaseboard.shop.importing import Document, Problem, import_orders, import_products
+from phaseboard.shop.imports import files, uploads
+from phaseboard.shop.imports.importing import Document, Problem, import_orders, import_products
+from phaseboard.shop.inventory import catalog
+from phaseboard.shop.orders import views as orders
+from phaseboard.shop.orders.model import Order
+from phaseboard.shop.orders.workflow import ORDER
+from phaseboard.shop.storefronts import updates as sources
 from phaseboard.storage.rows import Row
 
 LISTED = 1000  # the file of rejected rows has them all

@@ -9,7 +9,7 @@ from phaseboard.api.access import SUBMIT
 from phaseboard.contracts.errors import Invalid
 from phaseboard.dashboard.formats import url
 from phaseboard.dashboard.site import Pages, View, Visit
-from phaseboard.jobs import uploads
+from phaseboard.shop.imports import uploads
 
 pages = Pages()
 ONE = "/imports/{id:text}"

@@ -7,15 +7,15 @@ from typing import Any, Literal, Protocol
 import sqlalchemy as sa
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
-from phaseboard.agents.runtime.engine import Engine, timestamp
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.contracts.errors import Conflict, Invalid, NotFound
 from phaseboard.contracts.rules import describe, printable
+from phaseboard.engine.engine import Engine, timestamp
 from phaseboard.jobs import store
 from phaseboard.jobs.store import jobs
+from phaseboard.shop.policy import Policy
 from phaseboard.storage import rows
 from phaseboard.storage.rows import Key, Row, column, table
-from phaseboard.tools.policy import Policy
 
 CHUNK_BYTES = 2**20  # one transaction each, so that an upload holds up no order
 
@@ -47,7 +47,7 @@ async def start(
     engine: Engine, request: Request, actor: str, file: Upload, second: Upload | None = None
 ) -> Row:
     """`second` holds the orders, if `file` holds only their lines."""
-    from phaseboard.orders.files import Options  # the readers are large
+    from phaseboard.shop.imports.files import Options
 
     given = {name: value for name, value in request.options.items() if value}
     try:

@@ -1,13 +1,13 @@
 """The inventory agent: reserves an order's stock, and gives it back if the order is undone."""
 
-from phaseboard.agents.refusals import turned_down
 from phaseboard.contracts.errors import Refused
-from phaseboard.orders.model import Order
 from phaseboard.phases.case import Case, Reason
-from phaseboard.phases.order import Released, Reserved, gist
-from phaseboard.tools.catalog import ThisOrder
-from phaseboard.tools.runtime.executor import Tools
-from phaseboard.tools.stock import Reservation, release_stock, reserve_stock, units_of
+from phaseboard.shop.inventory.tools import Reservation, release_stock, reserve_stock, units_of
+from phaseboard.shop.orders.model import Order
+from phaseboard.shop.orders.refusals import turned_down
+from phaseboard.shop.orders.workflow import Released, Reserved, gist
+from phaseboard.shop.validation.tools import ThisOrder
+from phaseboard.tools.executor import Tools
 
 
 async def reserve(case: Case[Order], tools: Tools) -> Reserved:

@@ -11,10 +11,10 @@ import sqlalchemy as sa
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.blackboard.records import case_key
 from phaseboard.blackboard.tables import cases
-from phaseboard.phases.order import ORDER
+from phaseboard.shop.orders.workflow import ORDER
+from phaseboard.shop.tables import backorders
 from phaseboard.storage import rows
 from phaseboard.storage.rows import Ledger, Row
-from phaseboard.tools.tables import backorders
 
 PAGE = 200
 

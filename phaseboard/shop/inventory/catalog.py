@@ -10,13 +10,13 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.contracts.errors import Conflict, NotFound
-from phaseboard.orders.model import Id, Moment, Product, normal_sku
-from phaseboard.orders.money import decimals
-from phaseboard.shop.shipping import Parcels, as_lines, units_in
+from phaseboard.shop import tables
+from phaseboard.shop.fulfillment.shipping import Parcels, as_lines, units_in
+from phaseboard.shop.inventory.ledger import Warehouse
+from phaseboard.shop.orders.model import Id, Moment, Product, normal_sku
+from phaseboard.shop.orders.money import decimals
 from phaseboard.storage import rows
 from phaseboard.storage.rows import Row
-from phaseboard.tools import tables
-from phaseboard.tools.warehouse import Warehouse
 
 MAX_STOCK = 10**12
 _NO_STOCK = dict.fromkeys(("on_hand", "reserved", "moved_ms", "awaited", "earmarked"), 0)

@@ -9,10 +9,11 @@ from phaseboard.blackboard.board import Blackboard
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.contracts.errors import Conflict, Refused
 from phaseboard.contracts.interrupts import Undo, Wait
+from phaseboard.shop import tables
+from phaseboard.shop.inventory import backorders
 from phaseboard.storage import rows
 from phaseboard.storage.rows import Ledger, Row
-from phaseboard.tools import backorders, tables
-from phaseboard.tools.runtime.call import Call
+from phaseboard.tools.call import Call
 
 T = TypeVar("T")
 Units = dict[str, int]

@@ -10,10 +10,10 @@ from phaseboard.api.access import Admin, Reader, Warehouser
 from phaseboard.api.cases import failure
 from phaseboard.api.wire import BATCH_LIMIT, Body, Json, engine_of
 from phaseboard.contracts.errors import Conflict
-from phaseboard.orders.model import Id, Sku, Text
-from phaseboard.orders.money import Amount, Currency
-from phaseboard.shop import catalog
-from phaseboard.shop.catalog import MAX_STOCK, Counted
+from phaseboard.shop.inventory import catalog
+from phaseboard.shop.inventory.catalog import MAX_STOCK, Counted
+from phaseboard.shop.orders.model import Id, Sku, Text
+from phaseboard.shop.orders.money import Amount, Currency
 
 router = wire.router("catalog")
 

@@ -2,13 +2,13 @@
 
 from pydantic import BaseModel
 
-from phaseboard.orders.model import Order
-from phaseboard.phases.order import Gist, gist
-from phaseboard.tools.catalog import ThisOrder
-from phaseboard.tools.policy import Policy
-from phaseboard.tools.runtime.call import Call
-from phaseboard.tools.runtime.tool import batch_tool
-from phaseboard.tools.warehouse import Units, Warehouse, serve
+from phaseboard.shop.inventory.ledger import Units, Warehouse, serve
+from phaseboard.shop.orders.model import Order
+from phaseboard.shop.orders.workflow import Gist, gist
+from phaseboard.shop.policy import Policy
+from phaseboard.shop.validation.tools import ThisOrder
+from phaseboard.tools.call import Call
+from phaseboard.tools.tool import batch_tool
 
 
 class Reservation(BaseModel):

@@ -1,0 +1,1 @@
+"""What an order is, its workflow, and taking it in, showing it and putting it right."""

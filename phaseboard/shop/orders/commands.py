@@ -14,8 +14,8 @@ from phaseboard.cli.cases import Id
 from phaseboard.cli.context import connect
 from phaseboard.cli.options import AsJson, Data
 from phaseboard.cli.output import count, say, say_json, say_table
-from phaseboard.cli.warehouse import Lines, Once, listed, parse
 from phaseboard.contracts.errors import Invalid
+from phaseboard.shop.fulfillment.commands import Lines, Once, listed, parse
 
 Text = Annotated[str | None, Option(metavar="TEXT")]
 Money = Annotated[str | None, Option(metavar="AMOUNT")]

@@ -5,22 +5,22 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, Field
 
-from phaseboard.agents.runtime.engine import Engine
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.contracts.errors import Conflict, Invalid, Refused
-from phaseboard.orders.model import MAX_LINES, Address, Id, Line, Order, Payment
-from phaseboard.orders.money import Amount, from_minor, to_minor
-from phaseboard.orders.sources import as_invalid
+from phaseboard.engine.engine import Engine
 from phaseboard.phases.case import Case
-from phaseboard.phases.order import ORDER, priced
-from phaseboard.shop import credits
-from phaseboard.shop.details import address_of, is_paid, readable_case
-from phaseboard.shop.orders import oldest_first
+from phaseboard.shop.inventory.ledger import Warehouse, all_gone
+from phaseboard.shop.inventory.tools import units_of
+from phaseboard.shop.orders.details import address_of, is_paid, readable_case
+from phaseboard.shop.orders.model import MAX_LINES, Address, Id, Line, Order, Payment
+from phaseboard.shop.orders.money import Amount, from_minor, to_minor
+from phaseboard.shop.orders.views import oldest_first
+from phaseboard.shop.orders.workflow import ORDER, priced
+from phaseboard.shop.policy import Policy
+from phaseboard.shop.refunds import credits
+from phaseboard.shop.storefronts.statuses import as_invalid
+from phaseboard.shop.validation.tools import price_orders
 from phaseboard.storage.rows import Row
-from phaseboard.tools.catalog import price_orders
-from phaseboard.tools.policy import Policy
-from phaseboard.tools.stock import units_of
-from phaseboard.tools.warehouse import Warehouse, all_gone
 
 RETRY_PAGE = 200
 GIVEN_UP = ("payment_reversal", "stock_release", "failed")

@@ -4,20 +4,22 @@ from collections import Counter
 
 import sqlalchemy as sa
 
-from phaseboard.agents.runtime.engine import Engine, timestamp
 from phaseboard.contracts.errors import Conflict
 from phaseboard.contracts.interrupts import Park
-from phaseboard.orders.model import Order
-from phaseboard.orders.money import decimals, format_minor
-from phaseboard.orders.pricing import Priced
+from phaseboard.engine.engine import Engine, timestamp
 from phaseboard.phases.case import Case
-from phaseboard.phases.order import ORDER, Validated
-from phaseboard.shop import orders, shipping
+from phaseboard.shop import tables
+from phaseboard.shop.fulfillment import shipping
+from phaseboard.shop.inventory.ledger import all_gone
+from phaseboard.shop.orders import views as orders
+from phaseboard.shop.orders.model import Order
+from phaseboard.shop.orders.money import decimals, format_minor
+from phaseboard.shop.orders.pricing import Priced
+from phaseboard.shop.orders.workflow import ORDER, Validated
+from phaseboard.shop.payment.ledger import payment_id
+from phaseboard.shop.refunds import tools as credits
 from phaseboard.storage import rows
 from phaseboard.storage.rows import Row
-from phaseboard.tools import credits, tables
-from phaseboard.tools.till import payment_id
-from phaseboard.tools.warehouse import all_gone
 
 
 async def order_detail(engine: Engine, order_id: str) -> Row:

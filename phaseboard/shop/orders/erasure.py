@@ -10,10 +10,10 @@ from phaseboard.blackboard import erasure
 from phaseboard.blackboard.records import case_key
 from phaseboard.blackboard.scrubbing import ERASED, Keep, scrub_reason
 from phaseboard.blackboard.tables import cases
-from phaseboard.phases.credits import WORKFLOWS
-from phaseboard.phases.order import ORDER
+from phaseboard.shop import tables
+from phaseboard.shop.orders.workflow import ORDER
+from phaseboard.shop.refunds.workflows import WORKFLOWS
 from phaseboard.storage import rows
-from phaseboard.tools import tables
 
 _MONEY_AND_GOODS = {
     "id", "amount", "refunded", "currency", "lines", "units", "carrier", "payment_id", "kind",

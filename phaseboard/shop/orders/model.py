@@ -23,8 +23,8 @@ from pydantic import (
 from pydantic_core import PydanticCustomError, core_schema
 
 from phaseboard.contracts.errors import Invalid
-from phaseboard.orders import totals
-from phaseboard.orders.money import Amount, Currency, exact_minor
+from phaseboard.shop.orders import totals
+from phaseboard.shop.orders.money import Amount, Currency, exact_minor
 
 MAX_LINES = 20_000
 MAX_QUANTITY = 1_000_000_000

@@ -9,16 +9,20 @@ from pydantic import ValidationError
 from starlette.responses import Response
 
 from phaseboard.api import cases as intake
-from phaseboard.api import office
 from phaseboard.api.access import STEER, SUBMIT, Allowed
 from phaseboard.blackboard import queries
 from phaseboard.contracts.errors import Error, Invalid, NotFound
 from phaseboard.dashboard.formats import as_date, case_url, counted
 from phaseboard.dashboard.site import Done, Pages, View, Visit, message_of
-from phaseboard.orders.model import Address, Order
 from phaseboard.phases.case import Case
-from phaseboard.phases.order import ORDER
-from phaseboard.shop import catalog, corrections, credits, details, exports, orders
+from phaseboard.shop.books import exports
+from phaseboard.shop.inventory import catalog
+from phaseboard.shop.orders import corrections, details
+from phaseboard.shop.orders import views as orders
+from phaseboard.shop.orders.model import Address, Order
+from phaseboard.shop.orders.workflow import ORDER
+from phaseboard.shop.refunds import credits
+from phaseboard.shop.refunds import routes as office
 
 pages = Pages()
 ONE = "/cases/order/{id:text}"

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from pydantic import BaseModel
 
 from phaseboard.contracts.errors import Invalid
-from phaseboard.orders import totals
-from phaseboard.orders.model import Order, Product
-from phaseboard.orders.money import allocate
-from phaseboard.orders.rules import VolumeDiscount
+from phaseboard.shop.orders import totals
+from phaseboard.shop.orders.model import Order, Product
+from phaseboard.shop.orders.money import allocate
+from phaseboard.shop.orders.rules import VolumeDiscount
 
 _SKUS_NAMED = 5
 

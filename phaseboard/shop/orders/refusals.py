@@ -3,8 +3,8 @@
 from phaseboard.contracts.errors import Refused
 from phaseboard.contracts.interrupts import Park
 from phaseboard.contracts.rules import Violation
-from phaseboard.orders.model import Order
 from phaseboard.phases.case import Reason
+from phaseboard.shop.orders.model import Order
 
 
 def turned_down(order: Order, refusal: Refused) -> Reason:

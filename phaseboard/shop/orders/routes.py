@@ -9,10 +9,11 @@ from phaseboard.api import cases, documents, wire
 from phaseboard.api.access import Reader, Steerer, Submitter, Warehouser
 from phaseboard.api.documents import OrderDocument
 from phaseboard.api.wire import BATCH_LIMIT, MAX_WAIT_SECONDS, Body, Json, WaitSeconds, engine_of
-from phaseboard.orders.model import Id, Order, normal_sku
 from phaseboard.phases.case import Case
-from phaseboard.phases.order import ORDER
-from phaseboard.shop import orders, shipping
+from phaseboard.shop.fulfillment import shipping
+from phaseboard.shop.orders import views as orders
+from phaseboard.shop.orders.model import Id, Order, normal_sku
+from phaseboard.shop.orders.workflow import ORDER
 
 router = wire.router("orders")
 ONE = "/orders/{id:text}"

@@ -4,10 +4,10 @@ from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from phaseboard.contracts.errors import Invalid
-from phaseboard.orders.money import MAX_MINOR, exact_minor, format_minor, to_minor
+from phaseboard.shop.orders.money import MAX_MINOR, exact_minor, format_minor, to_minor
 
 if TYPE_CHECKING:
-    from phaseboard.orders.model import Line, Order
+    from phaseboard.shop.orders.model import Line, Order
 
 
 def line_minor(line: "Line", unit_price: Decimal, currency: str) -> int:

@@ -8,19 +8,19 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from phaseboard.agents.runtime.engine import Engine, view
 from phaseboard.blackboard import queries
 from phaseboard.blackboard import tables as board_tables
 from phaseboard.blackboard.records import Submission
 from phaseboard.contracts.errors import Invalid
 from phaseboard.contracts.interrupts import Park
-from phaseboard.orders.model import Order
-from phaseboard.orders.money import format_minor
+from phaseboard.engine.engine import Engine, view
 from phaseboard.phases.case import Case
-from phaseboard.phases.order import ORDER, Gist, gist
+from phaseboard.shop import tables
+from phaseboard.shop.orders.model import Order
+from phaseboard.shop.orders.money import format_minor
+from phaseboard.shop.orders.workflow import ORDER, Gist, gist
+from phaseboard.shop.payment.ledger import payment_id
 from phaseboard.storage import rows
-from phaseboard.tools import tables
-from phaseboard.tools.till import payment_id
 
 
 class _Validated(msgspec.Struct):

@@ -8,11 +8,11 @@ import msgspec
 from pydantic import BaseModel
 
 from phaseboard.contracts.interrupts import Park
-from phaseboard.orders.model import Method, Order, SourceStatus
-from phaseboard.orders.money import from_minor
-from phaseboard.orders.pricing import Priced
 from phaseboard.phases.case import Case, Reason
 from phaseboard.phases.workflow import PARK, Edge, Final, Phase, Workflow
+from phaseboard.shop.orders.model import Method, Order, SourceStatus
+from phaseboard.shop.orders.money import from_minor
+from phaseboard.shop.orders.pricing import Priced
 
 
 class Validated(BaseModel):

@@ -2,16 +2,16 @@
 
 from datetime import timedelta
 
-from phaseboard.agents.refusals import turned_down
 from phaseboard.contracts.errors import Refused
 from phaseboard.contracts.interrupts import Undo, Wait
-from phaseboard.orders.model import Order
 from phaseboard.phases.case import Case
-from phaseboard.phases.order import Paid, Reversed, gist, priced
-from phaseboard.tools.catalog import ThisOrder
-from phaseboard.tools.payments import Owed, charge_card, record_payment, reverse_payment
-from phaseboard.tools.policy import Policy
-from phaseboard.tools.runtime.executor import Tools
+from phaseboard.shop.orders.model import Order
+from phaseboard.shop.orders.refusals import turned_down
+from phaseboard.shop.orders.workflow import Paid, Reversed, gist, priced
+from phaseboard.shop.payment.tools import Owed, charge_card, record_payment, reverse_payment
+from phaseboard.shop.policy import Policy
+from phaseboard.shop.validation.tools import ThisOrder
+from phaseboard.tools.executor import Tools
 
 
 async def collect(case: Case[Order], tools: Tools) -> Paid:

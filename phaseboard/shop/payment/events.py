@@ -3,18 +3,19 @@
 import sqlalchemy as sa
 import structlog
 
-from phaseboard.agents.runtime.engine import Engine, timestamp
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.blackboard.tables import cases
 from phaseboard.contracts.errors import NotFound, Outage
-from phaseboard.orders.money import format_minor
+from phaseboard.engine.engine import Engine, timestamp
 from phaseboard.phases.case import Case, Reason
-from phaseboard.phases.order import ORDER
-from phaseboard.shop import credits
+from phaseboard.shop import tables
+from phaseboard.shop.orders.money import format_minor
+from phaseboard.shop.orders.workflow import ORDER
+from phaseboard.shop.payment import ledger as till
+from phaseboard.shop.payment.providers.provider import Intent, Provider
+from phaseboard.shop.refunds import credits
 from phaseboard.storage import rows
 from phaseboard.storage.rows import Key, Ledger, Row, column, table
-from phaseboard.tools import tables, till
-from phaseboard.tools.providers.provider import Intent, Provider
 
 ACTOR = "provider"
 PAYING = ("payment_processing", "payment_reversal")

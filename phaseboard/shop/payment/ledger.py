@@ -9,12 +9,12 @@ from phaseboard.blackboard.batching import Batcher
 from phaseboard.blackboard.tables import cases, facts
 from phaseboard.contracts.interrupts import Park, Undo
 from phaseboard.phases.case import Case
-from phaseboard.phases.order import gist
+from phaseboard.shop import tables
+from phaseboard.shop.orders.workflow import gist
+from phaseboard.shop.payment.providers.provider import Intent
 from phaseboard.storage import rows
 from phaseboard.storage.database import Database
 from phaseboard.storage.rows import Ledger, Row
-from phaseboard.tools import tables
-from phaseboard.tools.providers.provider import Intent
 
 # For this long after a restore, a new order may be one that the backup never saw, sent again.
 RESENT_MS = 30 * 86_400_000

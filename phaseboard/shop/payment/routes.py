@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 
 from phaseboard.api.wire import Json, engine_of, problem
 from phaseboard.contracts.errors import Invalid, NotFound
-from phaseboard.shop import payment_events
+from phaseboard.shop.payment import events as payment_events
 from phaseboard.shop.settings import ShopSettings
 
 TOLERANCE_SECONDS = 300

@@ -10,19 +10,19 @@ from phaseboard.blackboard.board import Blackboard
 from phaseboard.contracts.errors import Outage, Refused
 from phaseboard.contracts.interrupts import Park, Undo, Wait
 from phaseboard.contracts.rules import Verdict
-from phaseboard.orders.model import Method
-from phaseboard.orders.rules import needs_approval
 from phaseboard.phases.case import Case
-from phaseboard.phases.order import gist, priced
+from phaseboard.shop.orders.model import Method
+from phaseboard.shop.orders.rules import needs_approval
+from phaseboard.shop.orders.workflow import gist, priced
+from phaseboard.shop.payment import ledger as till
+from phaseboard.shop.payment.ledger import Till
+from phaseboard.shop.payment.providers.provider import Intent, Provider
+from phaseboard.shop.policy import Policy
+from phaseboard.shop.validation.tools import ThisOrder
 from phaseboard.storage.database import Database
 from phaseboard.storage.rows import Row
-from phaseboard.tools import till
-from phaseboard.tools.catalog import ThisOrder
-from phaseboard.tools.policy import Policy
-from phaseboard.tools.providers.provider import Intent, Provider
-from phaseboard.tools.runtime.call import Call
-from phaseboard.tools.runtime.tool import batch_tool, tool
-from phaseboard.tools.till import Till
+from phaseboard.tools.call import Call
+from phaseboard.tools.tool import batch_tool, tool
 
 # A provider's webhook wakes the order sooner. This is for when none comes.
 LOOK_AGAIN_SECONDS = 60

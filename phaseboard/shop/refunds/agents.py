@@ -1,14 +1,14 @@
 """What the payment and inventory agents do after a sale."""
 
-from phaseboard.agents import payment
 from phaseboard.contracts.interrupts import Wait
-from phaseboard.orders.model import Order
 from phaseboard.phases.case import Case
-from phaseboard.phases.credits import Credit, Refunded, Restocked
-from phaseboard.phases.order import Reversed
-from phaseboard.tools import credits
-from phaseboard.tools.catalog import ThisOrder
-from phaseboard.tools.runtime.executor import Tools
+from phaseboard.shop.orders.model import Order
+from phaseboard.shop.orders.workflow import Reversed
+from phaseboard.shop.payment import agent as payment
+from phaseboard.shop.refunds import tools as credits
+from phaseboard.shop.refunds.workflows import Credit, Refunded, Restocked
+from phaseboard.shop.validation.tools import ThisOrder
+from phaseboard.tools.executor import Tools
 
 LOOK_AGAIN_SECONDS = 1
 

@@ -8,23 +8,24 @@ from urllib.parse import quote
 import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, model_validator
 
-from phaseboard.agents.runtime.engine import Engine, labels_of
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.blackboard.records import Submission, case_key
 from phaseboard.contracts.errors import Conflict
-from phaseboard.orders.model import Id, Order, Text
-from phaseboard.orders.money import Amount, allocate, exact_minor, format_minor, from_minor
-from phaseboard.orders.pricing import line_shares
+from phaseboard.engine.engine import Engine, labels_of
 from phaseboard.phases.case import Case
-from phaseboard.phases.credits import WORKFLOWS, Credit
-from phaseboard.phases.order import priced
-from phaseboard.shop.details import credit_view, readable, readable_case
-from phaseboard.shop.shipping import Parcels, units_in
+from phaseboard.shop import tables
+from phaseboard.shop.fulfillment.shipping import Parcels, units_in
+from phaseboard.shop.inventory.ledger import POSSIBLY_SHIPPED, Units, Warehouse, remaining
+from phaseboard.shop.orders.details import credit_view, readable, readable_case
+from phaseboard.shop.orders.model import Id, Order, Text
+from phaseboard.shop.orders.money import Amount, allocate, exact_minor, format_minor, from_minor
+from phaseboard.shop.orders.pricing import line_shares
+from phaseboard.shop.orders.workflow import priced
+from phaseboard.shop.payment.ledger import payment_id
+from phaseboard.shop.refunds import tools as credits
+from phaseboard.shop.refunds.workflows import WORKFLOWS, Credit
 from phaseboard.storage import rows
 from phaseboard.storage.rows import Row
-from phaseboard.tools import credits, tables
-from phaseboard.tools.till import payment_id
-from phaseboard.tools.warehouse import POSSIBLY_SHIPPED, Units, Warehouse, remaining
 
 
 class _Request(BaseModel):

@@ -12,13 +12,16 @@ from phaseboard.api import wire
 from phaseboard.api.access import STEER, Admin, Reader, Steerer, Submitter
 from phaseboard.api.cases import Filter
 from phaseboard.api.documents import OrderDocument
-from phaseboard.api.orders import ONE, answer
-from phaseboard.api.warehouse import Staff
 from phaseboard.api.wire import BATCH_LIMIT, Body, Json, engine_of
-from phaseboard.orders.model import Address, Id, Order
-from phaseboard.phases.order import ORDER
-from phaseboard.shop import corrections, credits, details, exports, sources
-from phaseboard.shop.reconcile import reconcile
+from phaseboard.shop.books import exports
+from phaseboard.shop.books.reconcile import reconcile
+from phaseboard.shop.fulfillment.routes import Staff
+from phaseboard.shop.orders import corrections, details
+from phaseboard.shop.orders.model import Address, Id, Order
+from phaseboard.shop.orders.routes import ONE, answer
+from phaseboard.shop.orders.workflow import ORDER
+from phaseboard.shop.refunds import credits
+from phaseboard.shop.storefronts import updates as sources
 
 router = wire.router("office")
 

@@ -12,23 +12,23 @@ from phaseboard.blackboard.records import case_key
 from phaseboard.contracts.errors import Refused
 from phaseboard.contracts.interrupts import Park, Undo
 from phaseboard.contracts.rules import Verdict
-from phaseboard.orders.model import Order
-from phaseboard.orders.rules import needs_approval
 from phaseboard.phases.case import Case
-from phaseboard.phases.credits import Credit, Refunded, Restocked
-from phaseboard.phases.order import ORDER
+from phaseboard.shop import tables
+from phaseboard.shop.inventory.ledger import Units, Warehouse
+from phaseboard.shop.orders.model import Order
+from phaseboard.shop.orders.rules import needs_approval
+from phaseboard.shop.orders.workflow import ORDER
+from phaseboard.shop.payment.ledger import Till, payment_id
+from phaseboard.shop.payment.providers.provider import Provider
+from phaseboard.shop.payment.tools import PROVIDER_TIMEOUT
+from phaseboard.shop.policy import Policy
+from phaseboard.shop.refunds.workflows import Credit, Refunded, Restocked
+from phaseboard.shop.validation.tools import ThisOrder
 from phaseboard.storage import rows
 from phaseboard.storage.database import Database
 from phaseboard.storage.rows import Row
-from phaseboard.tools import tables
-from phaseboard.tools.catalog import ThisOrder
-from phaseboard.tools.payments import PROVIDER_TIMEOUT
-from phaseboard.tools.policy import Policy
-from phaseboard.tools.providers.provider import Provider
-from phaseboard.tools.runtime.call import Call
-from phaseboard.tools.runtime.tool import tool
-from phaseboard.tools.till import Till, payment_id
-from phaseboard.tools.warehouse import Units, Warehouse
+from phaseboard.tools.call import Call
+from phaseboard.tools.tool import tool
 
 # The hold that keeps an order's rest from shipping while it is being cancelled.
 CANCELLING = "rest_cancelling"

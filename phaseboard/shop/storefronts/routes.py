@@ -12,8 +12,8 @@ from pydantic_core import from_json
 
 from phaseboard.api.wire import Json, engine_of, problem
 from phaseboard.contracts.errors import Invalid
-from phaseboard.shop import storefronts
-from phaseboard.shop.storefronts import Delivery, Payload
+from phaseboard.shop.storefronts import webhooks as storefronts
+from phaseboard.shop.storefronts.webhooks import Delivery, Payload
 
 router = APIRouter(prefix="/webhooks", tags=["web shops"])
 

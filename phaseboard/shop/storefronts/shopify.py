@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from phaseboard.orders import sources
-from phaseboard.orders.model import Id, Order, Quantity, Sku
-from phaseboard.orders.money import Amount, Currency
-from phaseboard.orders.sources import Typed
+from phaseboard.shop.orders.model import Id, Order, Quantity, Sku
+from phaseboard.shop.orders.money import Amount, Currency
+from phaseboard.shop.storefronts import statuses as sources
+from phaseboard.shop.storefronts.statuses import Typed
 
 _ZERO = Decimal(0)
 

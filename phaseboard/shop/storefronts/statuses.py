@@ -9,8 +9,8 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import AfterValidator, ValidationError
 
 from phaseboard.contracts.errors import Invalid
-from phaseboard.orders.model import Order, SourceStatus, explain
-from phaseboard.orders.money import MAX_PLACES
+from phaseboard.shop.orders.model import Order, SourceStatus, explain
+from phaseboard.shop.orders.money import MAX_PLACES
 
 _INVISIBLE = {
     **dict.fromkeys([*range(0x20), *range(0x7F, 0xA0), 0xA0, 0x202F], " "),

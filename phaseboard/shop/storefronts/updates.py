@@ -12,21 +12,21 @@ from typing import Literal
 import sqlalchemy as sa
 from pydantic import ValidationError
 
-from phaseboard.agents.runtime.engine import Engine
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.blackboard.records import INITIAL, case_key
 from phaseboard.blackboard.tables import cases
 from phaseboard.contracts.errors import Conflict
-from phaseboard.orders.model import Order
-from phaseboard.orders.sources import sale_of
-from phaseboard.phases.order import ORDER
-from phaseboard.shop import shipping
-from phaseboard.shop.corrections import GIVEN_UP, say_paid
-from phaseboard.shop.credits import cancel_order
+from phaseboard.engine.engine import Engine
+from phaseboard.shop.fulfillment import shipping
+from phaseboard.shop.inventory.ledger import Warehouse, all_gone
+from phaseboard.shop.orders.corrections import GIVEN_UP, say_paid
+from phaseboard.shop.orders.model import Order
+from phaseboard.shop.orders.workflow import ORDER
+from phaseboard.shop.refunds.credits import cancel_order
+from phaseboard.shop.refunds.tools import CANCELLING
+from phaseboard.shop.storefronts.statuses import sale_of
 from phaseboard.storage import rows
 from phaseboard.storage.rows import Row
-from phaseboard.tools.credits import CANCELLING
-from phaseboard.tools.warehouse import Warehouse, all_gone
 
 AT_SOURCE = "(at source)"
 CHANGED = "changed_at_source"

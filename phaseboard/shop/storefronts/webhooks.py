@@ -12,18 +12,20 @@ import sqlalchemy as sa
 import structlog
 from pydantic import BaseModel
 
-from phaseboard.agents.runtime.engine import Engine
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.contracts.errors import Conflict, Invalid
-from phaseboard.orders import shopify, woocommerce
-from phaseboard.orders.model import Id, Order
-from phaseboard.orders.sources import as_invalid, order_id
-from phaseboard.phases.order import ORDER
-from phaseboard.shop import credits, orders, sources
-from phaseboard.shop.details import readable
-from phaseboard.shop.sources import PARTLY_SHIPPED, UNREADABLE, News
+from phaseboard.engine.engine import Engine
+from phaseboard.shop.orders import views as orders
+from phaseboard.shop.orders.details import readable
+from phaseboard.shop.orders.model import Id, Order
+from phaseboard.shop.orders.workflow import ORDER
+from phaseboard.shop.refunds import credits
+from phaseboard.shop.storefronts import shopify, woocommerce
+from phaseboard.shop.storefronts import updates as sources
+from phaseboard.shop.storefronts.statuses import as_invalid, order_id
+from phaseboard.shop.storefronts.updates import PARTLY_SHIPPED, UNREADABLE, News
+from phaseboard.shop.tables import source_orders
 from phaseboard.storage.rows import Ledger, Row
-from phaseboard.tools.tables import source_orders
 
 # Shopify waits five seconds for an answer.
 SETTLE_SECONDS = 2

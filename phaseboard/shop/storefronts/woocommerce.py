@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from phaseboard.orders import sources
-from phaseboard.orders.model import Id, Order, Quantity
-from phaseboard.orders.money import MAX_AMOUNT, Amount, Currency, from_minor, to_minor
-from phaseboard.orders.sources import Typed
+from phaseboard.shop.orders.model import Id, Order, Quantity
+from phaseboard.shop.orders.money import MAX_AMOUNT, Amount, Currency, from_minor, to_minor
+from phaseboard.shop.storefronts import statuses as sources
+from phaseboard.shop.storefronts.statuses import Typed
 
 _ZERO = Decimal(0)
 _Signed = Annotated[Decimal, Field(gt=-MAX_AMOUNT, lt=MAX_AMOUNT, decimal_places=8)]

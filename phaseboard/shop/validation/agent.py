@@ -1,14 +1,14 @@
 """The validation agent: checks an order, prices it and gives it a dispatch date."""
 
-from phaseboard.agents.refusals import turned_down
 from phaseboard.contracts.errors import Refused
-from phaseboard.orders.model import Order
-from phaseboard.orders.rules import dispatch_date
 from phaseboard.phases.case import Case, Reason
-from phaseboard.phases.order import Validated
-from phaseboard.tools.catalog import ThisOrder, apply_discount, check_order
-from phaseboard.tools.policy import Policy
-from phaseboard.tools.runtime.executor import Tools
+from phaseboard.shop.orders.model import Order
+from phaseboard.shop.orders.refusals import turned_down
+from phaseboard.shop.orders.rules import dispatch_date
+from phaseboard.shop.orders.workflow import Validated
+from phaseboard.shop.policy import Policy
+from phaseboard.shop.validation.tools import ThisOrder, apply_discount, check_order
+from phaseboard.tools.executor import Tools
 
 _ENDED_AT_SOURCE = {
     "cancelled": "The order was cancelled at its source.",

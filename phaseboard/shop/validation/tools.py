@@ -7,15 +7,15 @@ from pydantic import BaseModel, ConfigDict
 
 from phaseboard.contracts.errors import Invalid, Refused
 from phaseboard.contracts.interrupts import Park
-from phaseboard.orders.model import Order, Product
-from phaseboard.orders.pricing import Priced, price
-from phaseboard.orders.rules import VolumeDiscount
+from phaseboard.shop import tables
+from phaseboard.shop.orders.model import Order, Product
+from phaseboard.shop.orders.pricing import Priced, price
+from phaseboard.shop.orders.rules import VolumeDiscount
+from phaseboard.shop.policy import Policy
 from phaseboard.storage import rows
 from phaseboard.storage.database import Database
-from phaseboard.tools import tables
-from phaseboard.tools.policy import Policy
-from phaseboard.tools.runtime.call import Call
-from phaseboard.tools.runtime.tool import batch_tool
+from phaseboard.tools.call import Call
+from phaseboard.tools.tool import batch_tool
 
 
 class ThisOrder(BaseModel):

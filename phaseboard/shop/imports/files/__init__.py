@@ -1,8 +1,8 @@
 """Orders and products from files, and from the payloads of Shopify and WooCommerce."""
 
-from phaseboard.orders.files.options import Options
-from phaseboard.orders.files.order_file import Entry, OrderFile, read_orders
-from phaseboard.orders.files.products import (
+from phaseboard.shop.imports.files.options import Options
+from phaseboard.shop.imports.files.order_file import Entry, OrderFile, read_orders
+from phaseboard.shop.imports.files.products import (
     Draft,
     ProductEntry,
     ProductFile,

@@ -8,8 +8,8 @@ from decimal import Context, Decimal
 from functools import lru_cache
 
 from phaseboard.contracts.errors import Invalid
-from phaseboard.orders.money import FLOAT_DIGITS
-from phaseboard.orders.sources import one_line
+from phaseboard.shop.orders.money import FLOAT_DIGITS
+from phaseboard.shop.storefronts.statuses import one_line
 
 _remembered = lru_cache(maxsize=16384)
 

@@ -18,8 +18,8 @@ import msgspec
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
 from phaseboard.contracts.errors import Invalid
-from phaseboard.orders.files.cells import escape
-from phaseboard.orders.files.options import Options
+from phaseboard.shop.imports.files.cells import escape
+from phaseboard.shop.imports.files.options import Options
 
 MAX_FILE_BYTES = 512 * 2**20
 MAX_ROWS = 5_000_000

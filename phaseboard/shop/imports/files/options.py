@@ -5,8 +5,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from phaseboard.orders.model import Id, Method
-from phaseboard.orders.money import Currency
+from phaseboard.shop.orders.model import Id, Method
+from phaseboard.shop.orders.money import Currency
 
 
 def _text_encoding(name: str) -> str:

@@ -10,13 +10,14 @@ from typing import Any
 import msgspec
 
 from phaseboard.contracts.errors import Invalid
-from phaseboard.orders import shopify, sources, woocommerce
-from phaseboard.orders.files import columns
-from phaseboard.orders.files.formats import Content, Documents, load, parse_json
-from phaseboard.orders.files.options import Options
-from phaseboard.orders.files.rows import OrderRows, require_source
-from phaseboard.orders.files.table import Table
-from phaseboard.orders.model import Order
+from phaseboard.shop.imports.files import columns
+from phaseboard.shop.imports.files.formats import Content, Documents, load, parse_json
+from phaseboard.shop.imports.files.options import Options
+from phaseboard.shop.imports.files.rows import OrderRows, require_source
+from phaseboard.shop.imports.files.sheet import Table
+from phaseboard.shop.orders.model import Order
+from phaseboard.shop.storefronts import shopify, woocommerce
+from phaseboard.shop.storefronts import statuses as sources
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,14 +8,14 @@ from decimal import Decimal
 from pathlib import Path
 
 from phaseboard.contracts.errors import Invalid
-from phaseboard.orders.files import cells, columns
-from phaseboard.orders.files.formats import load, write_csv
-from phaseboard.orders.files.options import Options
-from phaseboard.orders.files.order_file import Entry
-from phaseboard.orders.files.rows import require_currency
-from phaseboard.orders.files.table import Record, Table, as_text
-from phaseboard.orders.model import MAX_TEXT_LENGTH, Product, normal_sku
-from phaseboard.orders.sources import as_invalid
+from phaseboard.shop.imports.files import cells, columns
+from phaseboard.shop.imports.files.formats import load, write_csv
+from phaseboard.shop.imports.files.options import Options
+from phaseboard.shop.imports.files.order_file import Entry
+from phaseboard.shop.imports.files.rows import require_currency
+from phaseboard.shop.imports.files.sheet import Record, Table, as_text
+from phaseboard.shop.orders.model import MAX_TEXT_LENGTH, Product, normal_sku
+from phaseboard.shop.storefronts.statuses import as_invalid
 
 MAX_ON_HAND = 10**12
 

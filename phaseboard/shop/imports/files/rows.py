@@ -6,12 +6,13 @@ from decimal import Decimal
 from typing import Any
 
 from phaseboard.contracts.errors import Invalid
-from phaseboard.orders import shopify, sources
-from phaseboard.orders.files import cells, columns
-from phaseboard.orders.files.cells import bad
-from phaseboard.orders.files.table import Record, Table
-from phaseboard.orders.model import MAX_LINES, MAX_QUANTITY, MAX_TEXT_LENGTH, Address, Order
-from phaseboard.orders.money import from_minor, to_minor
+from phaseboard.shop.imports.files import cells, columns
+from phaseboard.shop.imports.files.cells import bad
+from phaseboard.shop.imports.files.sheet import Record, Table
+from phaseboard.shop.orders.model import MAX_LINES, MAX_QUANTITY, MAX_TEXT_LENGTH, Address, Order
+from phaseboard.shop.orders.money import from_minor, to_minor
+from phaseboard.shop.storefronts import shopify
+from phaseboard.shop.storefronts import statuses as sources
 
 _LINE_FIELDS = frozenset({"sku", "product_id", "quantity", "name", *columns.LINE_AMOUNTS})
 _RARE_LINE_FIELDS = frozenset(columns.LINE_AMOUNTS) - {"unit_price"}

@@ -13,9 +13,9 @@ from pathlib import Path
 from msgspec import msgpack
 
 from phaseboard.contracts.errors import Invalid
-from phaseboard.orders.files import cells, columns
-from phaseboard.orders.files.columns import REASON, Layout, squash
-from phaseboard.orders.files.formats import (
+from phaseboard.shop.imports.files import cells, columns
+from phaseboard.shop.imports.files.columns import REASON, Layout, squash
+from phaseboard.shop.imports.files.formats import (
     MAX_COLUMNS,
     MAX_ROWS,
     Content,
@@ -23,8 +23,8 @@ from phaseboard.orders.files.formats import (
     Grid,
     write_csv,
 )
-from phaseboard.orders.files.options import Options
-from phaseboard.orders.money import FLOAT_DIGITS
+from phaseboard.shop.imports.files.options import Options
+from phaseboard.shop.orders.money import FLOAT_DIGITS
 
 Record = dict[str, str]
 

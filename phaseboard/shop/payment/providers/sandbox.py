@@ -9,10 +9,10 @@ import sqlalchemy as sa
 
 from phaseboard.blackboard.batching import Batcher
 from phaseboard.contracts.errors import NotFound, Outage, Refused
+from phaseboard.shop.payment.providers.provider import Intent, Provider
 from phaseboard.storage import rows
 from phaseboard.storage.database import Database
 from phaseboard.storage.rows import Key, Ledger, Row, column, table
-from phaseboard.tools.providers.provider import Intent, Provider
 
 SLOW_SECONDS = 3
 LOST_REPLY_SECONDS = 0.2

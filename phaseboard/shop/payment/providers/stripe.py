@@ -16,11 +16,11 @@ import stripe
 from phaseboard.blackboard import tables
 from phaseboard.contracts.errors import NotFound, Outage, Refused
 from phaseboard.contracts.interrupts import Park
-from phaseboard.orders.money import decimals, format_minor
+from phaseboard.shop.orders.money import decimals, format_minor
+from phaseboard.shop.payment.providers.provider import Intent, Provider, State
 from phaseboard.storage import rows
 from phaseboard.storage.database import Database
 from phaseboard.storage.rows import Row
-from phaseboard.tools.providers.provider import Intent, Provider, State
 
 TIMEOUT_SECONDS = 30
 CONNECTIONS = 512

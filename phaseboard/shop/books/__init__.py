@@ -1,0 +1,1 @@
+"""Exports for an accountant, and reconciliation."""

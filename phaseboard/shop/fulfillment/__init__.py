@@ -1,0 +1,1 @@
+"""The fulfillment agent, with picking, holds and shipments."""

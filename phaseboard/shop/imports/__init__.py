@@ -1,0 +1,1 @@
+"""Files of orders and products, from the command line or uploaded."""

@@ -1,0 +1,1 @@
+"""The inventory agent, with the catalog and its stock."""

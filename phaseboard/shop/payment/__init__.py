@@ -1,0 +1,1 @@
+"""The payment agent, with the payments ledger and the providers."""

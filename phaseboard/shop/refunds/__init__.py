@@ -1,0 +1,1 @@
+"""Refunds, returns and cancelled rests, each a workflow of its own."""

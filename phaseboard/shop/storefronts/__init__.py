@@ -1,0 +1,1 @@
+"""Following Shopify and WooCommerce."""

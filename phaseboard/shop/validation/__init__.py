@@ -1,0 +1,1 @@
+"""The validation agent, which checks and prices an order."""
