@@ -96,8 +96,8 @@ def desk(warehouse: Warehouse, model: Misbehaving, gates: bool) -> App:
     phases = [replace(quoting, tools=[workflow.read_stock, write]), *others]
     app = App(replace(workflow.quote, input=Request, phases=phases))
     app.provide(Warehouse, lambda _: warehouse)
-    for duty in example.duties.values():
-        app.agent(duty.phase, name=duty.agent)(duty.function)
+    for assignment in example.assignments.values():
+        app.agent(assignment.phase, name=assignment.agent)(assignment.function)
     app.agent("quoting", name="quoter")(model_quoter(Gateway(FunctionModel(model.answer))))
     return app
 

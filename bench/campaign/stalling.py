@@ -32,23 +32,25 @@ class StallingToolbox:
 
 async def stall(engine, load, phase, seconds=20):
     """Play some turns in that phase late. False if there were none to be had."""
-    [(queue, duty)] = [(q, duty) for q, duty in engine.app.duties.items() if q[1] == phase]
+    [(queue, assignment)] = [
+        (q, assignment) for q, assignment in engine.app.assignments.items() if q[1] == phase
+    ]
     loop = asyncio.get_running_loop()
     give_up = loop.time() + seconds
 
     async def play(partition, claim, number, key, fields):
         expires = loop.time() + engine.board.config.lease_seconds + 0.02
         toolbox = StallingToolbox(engine.toolbox, load, expires, cancel=number % 2)
-        case = Case(duty.workflow, key, fields, partition.link.now_ms())
-        turn = Turn(partition, toolbox, duty, claim.lease, case, claim.controls)
+        case = Case(assignment.workflow, key, fields, partition.link.now_ms())
+        turn = Turn(partition, toolbox, assignment, claim.lease, case, claim.controls)
         with suppress(Outage):
-            if await turn.play(duty.act) == "committed" and toolbox.stalled:
+            if await turn.play(assignment.act) == "committed" and toolbox.stalled:
                 load.told.committed_late.add(case.id)
 
     while loop.time() < give_up:
         for partition in engine.board.partitions:
             try:
-                claim = await partition.claim(duty.agent, [queue], CASES, wait_for=[queue])
+                claim = await partition.claim(assignment.agent, [queue], CASES, wait_for=[queue])
             except Outage:
                 await asyncio.sleep(0.2)
                 continue

@@ -9,7 +9,7 @@ import structlog
 
 from phaseboard.agents.worker import SLOTS, Worker
 from phaseboard.blackboard.config import Config
-from phaseboard.blackboard.controller import Upkeep, rest
+from phaseboard.blackboard.controller import Controller, rest
 from phaseboard.contracts.errors import Misconfigured, Outage, first_cause
 from phaseboard.engine.app import App
 from phaseboard.engine.engine import Engine
@@ -29,7 +29,7 @@ async def run_agent(app: App, config: Config, name: str, stop: asyncio.Event) ->
 async def run_controller(app: App, config: Config, stop: asyncio.Event) -> None:
     async with running(app, config) as engine:
         if await open_when_ready(engine, stop):
-            await Upkeep(engine.board).run(stop)
+            await Controller(engine.board).run(stop)
 
 
 @asynccontextmanager

@@ -25,7 +25,7 @@ from phaseboard.contracts.errors import Conflict, Error, Forbidden, Invalid, Out
 from phaseboard.contracts.interrupts import Interrupt, Park, Undo, Wait
 from phaseboard.contracts.rules import Event, Violation, describe, printable
 from phaseboard.engine.engine import Engine, timestamp
-from phaseboard.phases import routing as controller
+from phaseboard.phases import routing
 from phaseboard.phases.case import Case
 from phaseboard.phases.routing import Route
 from phaseboard.tools.backed_by import journalled
@@ -65,12 +65,18 @@ class RemoteAgent:
 
     def __init__(self, engine: Engine, agent: str, actor: str) -> None:
         self._engine, self._agent, self._actor = engine, agent, actor
-        self._duties = {q: duty for q, duty in engine.app.duties.items() if duty.agent == agent}
+        self._assignments = {
+            q: assignment
+            for q, assignment in engine.app.assignments.items()
+            if assignment.agent == agent
+        }
 
     @property
     def tools(self) -> list[Tool[Any, Any]]:
         """Those of all its phases."""
-        phases = (duty.workflow.steps[duty.phase] for duty in self._duties.values())
+        phases = (
+            assignment.workflow.steps[assignment.phase] for assignment in self._assignments.values()
+        )
         names = {name for phase in phases for name in phase.tool_names}
         return [self._engine.app.tools[name] for name in sorted(names)]
 
@@ -109,7 +115,7 @@ class RemoteAgent:
         self, request: requests.Claim, gone: Callable[[], Awaitable[bool]]
     ) -> Answer | None:
         board, clock = self._engine.board, asyncio.get_running_loop().time
-        if not self._duties:
+        if not self._assignments:
             await self.refuse(Forbidden("unknown_agent", f"There is no agent {self._agent!r}."))
         give_up, announce, skipped = clock() + request.wait, 0.0, 0
         while not await gone():
@@ -120,12 +126,12 @@ class RemoteAgent:
             for partition in random.sample(board.partitions, len(board.partitions)):
                 # A case that was dropped twice goes out alone, so the next drop may park it.
                 for suspects in (True, False):
-                    queues = random.sample(list(self._duties), len(self._duties))
+                    queues = random.sample(list(self._assignments), len(self._assignments))
                     claim = await partition.claim(self._agent, queues, 1, suspects=suspects)
                     paused = claim.controls.paused
                     for key, fields in claim.cases:
-                        duty = self._duties[fields["table"], fields["current_phase"]]
-                        case = Case(duty.workflow, key, fields, partition.link.now_ms())
+                        assignment = self._assignments[fields["table"], fields["current_phase"]]
+                        case = Case(assignment.workflow, key, fields, partition.link.now_ms())
                         turn = self._turn(partition, claim.lease, case, claim.controls)
                         if offer := await self._offer(turn, int(request.lease_seconds * 1000)):
                             return offer
@@ -139,14 +145,15 @@ class RemoteAgent:
     async def _any_ready(self, paused: dict[str, str]) -> bool:
         counts = (await self._engine.board.census()).counts
         return any(
-            counts.get((table, phase, "ready")) and f"{duty.workflow.name}/{phase}" not in paused
-            for (table, phase), duty in self._duties.items()
+            counts.get((table, phase, "ready"))
+            and f"{assignment.workflow.name}/{phase}" not in paused
+            for (table, phase), assignment in self._assignments.items()
         )
 
     async def _offer(self, turn: Turn, lease_ms: int) -> Answer | None:
         case = turn.case
         try:
-            await turn.heed()
+            await turn.check_approval()
             offer = _describe(turn)
             case.events.append({"type": "claimed", "token": self._actor})
             await turn.save()
@@ -165,7 +172,7 @@ class RemoteAgent:
         turn.case.draft, turn.case.updates = notes.draft, notes.updates
         keeper = asyncio.create_task(self._keep(turn))
         try:
-            act = self._engine.app.final_say[turn.duty.workflow.table] and turn.duty.act
+            act = self._engine.app.final_say[turn.assignment.workflow.table] and turn.assignment.act
             if act and _decides(request):
                 # The journal keeps the calls already made from taking effect again.
                 turn.case.events.append({"type": "finished_by_code", "for": self._actor})
@@ -232,12 +239,12 @@ class RemoteAgent:
         self, partition: Partition, key: str, old: str, new: str, **more: object
     ) -> list[Any]:
         ms = int(self._engine.board.config.lease_seconds * 1000)
-        args = {"key": key, "from": old, "to": new, "queues": list(self._duties), "ms": ms}
+        args = {"key": key, "from": old, "to": new, "queues": list(self._assignments), "ms": ms}
         return await partition.link.run("hand", args | more)
 
     def _turn(self, partition: Partition, lease: str, case: Case, controls: Controls) -> Turn:
-        duty = self._duties[case.workflow.table, case.current_phase]
-        return Turn(partition, self._engine.toolbox, duty, lease, case, controls)
+        assignment = self._assignments[case.workflow.table, case.current_phase]
+        return Turn(partition, self._engine.toolbox, assignment, lease, case, controls)
 
     async def _ended(self, turn: Turn, verdict: str) -> Answer:
         if verdict != "committed":  # the commit script has logged its refusal
@@ -258,7 +265,7 @@ async def _perform(turn: Turn, request: requests.Leased) -> Answer | Refused | R
     phase = case.workflow.steps[case.current_phase]
     try:
         if isinstance(request, requests.Finish):
-            return controller.after_result(case, controller.checked_result(case, request.result))
+            return routing.after_result(case, routing.checked_result(case, request.result))
         overdue = int(case.fields.get("deadline") or case.now_ms + 1) <= case.now_ms
         cancel = case.fields.get("cancel")  # it lists the phases that must finish first
         if overdue or (phase.undo and cancel and phase.name not in cancel.split()):

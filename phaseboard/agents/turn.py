@@ -11,8 +11,8 @@ from phaseboard.blackboard.partition import Partition
 from phaseboard.blackboard.records import Commit, Controls, Fields, event_list
 from phaseboard.contracts.errors import Error, first_cause
 from phaseboard.contracts.interrupts import Interrupt, Wait
-from phaseboard.engine.app import Duty
-from phaseboard.phases import routing as controller
+from phaseboard.engine.app import Assignment
+from phaseboard.phases import routing
 from phaseboard.phases.case import Case
 from phaseboard.phases.routing import Route
 from phaseboard.storage.database import Database
@@ -28,12 +28,12 @@ class Turn:
         self,
         partition: Partition,
         toolbox: Toolbox,
-        duty: Duty,
+        assignment: Assignment,
         lease: str,
         case: Case,
         controls: Controls,
     ) -> None:
-        self.partition, self.duty, self.lease, self.case = partition, duty, lease, case
+        self.partition, self.assignment, self.lease, self.case = partition, assignment, lease, case
         self.journal = Journal(case, self.save)
         self.tools = Tools(case, toolbox, self.journal, controls.tools_off)
         # Set by whoever cancels the turn because it has taken too long.
@@ -45,10 +45,10 @@ class Turn:
         structlog.contextvars.bind_contextvars(case=case.key)  # each turn is a task of its own
         failure: BaseException | None = None
         try:
-            await self.heed()
+            await self.check_approval()
             answer = await act(case, tools)
             tools.require_awaited()
-            result = controller.checked_result(case, answer)
+            result = routing.checked_result(case, answer)
         except asyncio.CancelledError:
             if not self.overdue and (task := asyncio.current_task()) and task.cancelling():
                 raise
@@ -60,17 +60,17 @@ class Turn:
         failure = tools.interrupt or failure
         if failure is None:
             try:
-                route = controller.after_result(case, result)
+                route = routing.after_result(case, result)
             except (Exception, Interrupt) as error:
                 failure = error
         return await self.end(route if failure is None else failure)
 
-    async def heed(self) -> None:
+    async def check_approval(self) -> None:
         """A decision made in time counts, even if an outage has kept it from the board so far."""
         expired = self.journal.expired_request()
         if expired and not await self.tools.use(Database).write(approvals.close, expired):
             raise Wait("approval")  # its outbox row wakes the case
-        self.journal.heed()
+        self.journal.check_approval()
 
     async def end(self, outcome: Route | BaseException) -> str:
         self.tools.interrupt = TurnOver()
@@ -80,7 +80,7 @@ class Turn:
         if isinstance(outcome, BaseException):
             if not isinstance(outcome, Interrupt | Error):
                 log.error("agent_failed", case=self.case.key, exc_info=outcome)
-            outcome = controller.after_failure(self.case, outcome)
+            outcome = routing.after_failure(self.case, outcome)
         return await self._commit(outcome)
 
     async def save(self) -> None:
@@ -101,8 +101,8 @@ class Turn:
             Commit(
                 case.key,
                 self.lease,
-                self.duty.agent,
-                self.duty.phase,
+                self.assignment.agent,
+                self.assignment.phase,
                 route.kind,
                 route.to,
                 route.waiting_on,

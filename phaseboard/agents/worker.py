@@ -28,13 +28,15 @@ log = structlog.get_logger()
 class Worker:
     def __init__(self, engine: Engine, agent: str, slots: int = SLOTS) -> None:
         self._engine, self._agent, self._slots = engine, agent, slots
-        self._duties = {
-            queue: duty for queue, duty in engine.app.duties.items() if duty.agent == agent
+        self._assignments = {
+            queue: assignment
+            for queue, assignment in engine.app.assignments.items()
+            if assignment.agent == agent
         }
         if agent not in engine.app.agent_names:
             known = ", ".join(engine.app.agent_names)
             raise Misconfigured("unknown_agent", f"There is no agent {agent!r}, only {known}.")
-        self._queues = [queue for queue, duty in self._duties.items() if duty.act]
+        self._queues = [queue for queue, assignment in self._assignments.items() if assignment.act]
         self._name = f"{agent} {socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}"
         self._turns: dict[asyncio.Task[None], Turn] = {}
         self._turn_ended = asyncio.Event()
@@ -116,17 +118,17 @@ class Worker:
         self._suspects_wait |= claim.suspects_wait
         now_ms, toolbox = partition.link.now_ms(), self._engine.toolbox
         for key, fields in claim.cases:
-            duty = self._duties[fields["table"], fields["current_phase"]]
-            case = Case(duty.workflow, key, fields, now_ms)
-            turn = Turn(partition, toolbox, duty, claim.lease, case, claim.controls)
+            assignment = self._assignments[fields["table"], fields["current_phase"]]
+            case = Case(assignment.workflow, key, fields, now_ms)
+            turn = Turn(partition, toolbox, assignment, claim.lease, case, claim.controls)
             task = asyncio.create_task(self._play(turn))
             self._turns[task] = turn
         return len(claim.cases)
 
     async def _play(self, turn: Turn) -> None:
-        assert turn.duty.act
+        assert turn.assignment.act
         try:
-            await turn.play(turn.duty.act)
+            await turn.play(turn.assignment.act)
         except Exception as error:  # the lease expires, and the case is taken up again
             log.error("commit_failed", case=turn.case.key, cause=str(error))
         finally:
@@ -140,7 +142,7 @@ class Worker:
         for task, turn in self._turns.items():
             if turn.partition is partition and not turn.overdue:
                 held.append((turn.case.key, turn.lease))
-                allowed = turn.duty.workflow.steps[turn.duty.phase].timeout
+                allowed = turn.assignment.workflow.steps[turn.assignment.phase].timeout
                 if now_ms - turn.case.now_ms > allowed.total_seconds() * 1000:
                     turn.overdue = task.cancel()
         await partition.renew(self._name, held)

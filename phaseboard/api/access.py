@@ -9,7 +9,7 @@ from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from phaseboard.api import limits
-from phaseboard.api.limits import Metered, Room, Tally
+from phaseboard.api.limits import Metered, RateCounter, Room
 from phaseboard.api.wire import problem
 from phaseboard.contracts.errors import Forbidden, Outage
 from phaseboard.engine.tokens import Caller, Role, Tokens, digest_of
@@ -23,12 +23,16 @@ SIGN_IN_PATHS = ("/sign-in", "/sign-out")
 _UNTYPED = (None, b"application/x-www-form-urlencoded")  # what curl sends unless it is told
 
 
-class Door:
+class Admission:
     """Names the caller before any body is read, and holds each request to the limits."""
 
     def __init__(self, app: ASGIApp, tokens: Tokens, rate_limit: int) -> None:
         self._app, self._tokens, self._rate_limit = app, tokens, rate_limit
-        self._requests, self._bad_tokens, self._bad_sign_ins = Tally(1), Tally(60), Tally(60)
+        self._requests, self._bad_tokens, self._bad_sign_ins = (
+            RateCounter(1),
+            RateCounter(60),
+            RateCounter(60),
+        )
         self._token_room = Room(limits.TOKEN_ROOM_BYTES)
         self._open_room = Room(limits.OPEN_ROOM_BYTES)
         # The addresses that have shown a short admin token, and the token.
@@ -109,7 +113,7 @@ def _unauthorized() -> Response:
     return problem(401, "unauthorized", detail, {"WWW-Authenticate": "Bearer"})
 
 
-def _too_many_failures(failures: Tally) -> Response:
+def _too_many_failures(failures: RateCounter) -> Response:
     detail = "Too many wrong tokens have come from this address. Try again in a minute."
     return problem(429, "too_many_failures", detail, failures.retry_after())
 

@@ -8,9 +8,8 @@ import sqlalchemy as sa
 from fastapi import FastAPI, Response
 
 from phaseboard.agents.processes import open_when_ready
-from phaseboard.api import approvals as people
-from phaseboard.api import cases, controls, erasure, jobs, metrics, remote, wire
-from phaseboard.api.access import Door
+from phaseboard.api import approvals, cases, controls, erasure, jobs, metrics, remote, wire
+from phaseboard.api.access import Admission
 from phaseboard.api.settings import ApiSettings
 from phaseboard.blackboard.config import Config
 from phaseboard.contracts.errors import Outage
@@ -41,7 +40,7 @@ SHOP_ROUTERS = [
 ]
 ROUTERS = [
     cases.router,
-    people.router,
+    approvals.router,
     jobs.router,
     remote.router,
     controls.router,
@@ -76,7 +75,7 @@ def create_api(
     )
     api.state.engine, api.state.settings = engine, settings
     api.state.tokens = Tokens(engine, settings.token)
-    api.add_middleware(Door, tokens=api.state.tokens, rate_limit=settings.rate_limit)
+    api.add_middleware(Admission, tokens=api.state.tokens, rate_limit=settings.rate_limit)
     wire.answer_errors(api)
     for router in (*(SHOP_ROUTERS if has_shop(app) else ()), *ROUTERS):
         api.include_router(router)

@@ -80,7 +80,7 @@ class Metered:
             self._held = needed
 
 
-class Tally:
+class RateCounter:
     """Counts by name, and starts afresh every so many seconds."""
 
     def __init__(self, seconds: float) -> None:

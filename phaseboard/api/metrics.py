@@ -85,8 +85,8 @@ def _read_sql(
 ) -> None:
     now_ms, switches = engine.board.now_ms(), controls.read(conn)
     # A series that starts at zero lets an alert see its first rise.
-    for duty in engine.app.duties.values():
-        name, phase = duty.workflow.name, duty.phase
+    for assignment in engine.app.assignments.values():
+        name, phase = assignment.workflow.name, assignment.phase
         values["phase_paused"][name, phase] = f"{name}/{phase}" in switches.paused
         values["cases"].update({(name, phase, s): 0 for s in STATUSES if s != "done"})
     for tool in engine.app.tools:
@@ -147,9 +147,9 @@ async def _read_board(engine: Engine, values: Mapping[str, dict[Labels, Any]]) -
     for (table, phase, status), count in census.counts.items():
         if status != "done":
             cases[table.partition("@")[0], phase, status] += count
-    for duty in engine.app.duties.values():
-        at = duty.workflow.name, duty.phase, duty.agent
-        values["phase_workers"][at] = len(census.workers.get(duty.agent, ()))
+    for assignment in engine.app.assignments.values():
+        at = assignment.workflow.name, assignment.phase, assignment.agent
+        values["phase_workers"][at] = len(census.workers.get(assignment.agent, ()))
     values["board_up"][()] = 1
 
 

@@ -152,7 +152,7 @@ class _Route(APIRoute):
 
 
 class _Text(Convertor[str]):
-    """Routes match the path as it was sent (see `Door`), so the id is decoded here."""
+    """Routes match the path as it was sent (see `Admission`), so the id is decoded here."""
 
     regex = "[^/]+"
 

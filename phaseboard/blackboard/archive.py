@@ -13,7 +13,7 @@ from phaseboard.blackboard import approvals, audit, tables
 from phaseboard.blackboard.partition import Partition
 from phaseboard.blackboard.queries import reason_label
 from phaseboard.blackboard.records import Entry, Fields, as_text
-from phaseboard.blackboard.totals import Tally
+from phaseboard.blackboard.totals import TotalChanges
 from phaseboard.contracts.errors import Outage
 from phaseboard.storage import rows
 from phaseboard.storage.database import Database
@@ -134,17 +134,17 @@ class Archive:
 
     def _update_register(self, conn: sa.Connection, by_case: dict[str, list[Entry]]) -> None:
         cases = rows.fetch(conn, tables.cases.c.key, by_case, *_READ, *_COLUMNS.values())
-        tally = Tally(self._partition.number)
+        changed_totals = TotalChanges(self._partition.number)
         flows = defaultdict[tuple[object, ...], list[int]](lambda: [0, 0])
         for case in cases:
-            tally.count(case, -1)
+            changed_totals.count(case, -1)
             for entry in by_case[case["key"]]:
                 if entry.version:
                     _apply(conn, case, entry, flows)
-            tally.count(case, +1)
+            changed_totals.count(case, +1)
         rows.upsert(conn, tables.cases, cases)
         _label_reasons(conn, cases)
-        tally.save(conn)
+        changed_totals.save(conn)
         counted = [
             dict(zip(_FLOW, edge, strict=True))
             | {"partition": self._partition.number, "count": count, "total_ms": total_ms}

@@ -31,7 +31,7 @@ PATROL_SECONDS = 5.0
 log = structlog.get_logger()
 
 
-class Upkeep:
+class Controller:
     def __init__(self, board: Blackboard) -> None:
         self._board = board
         self._openings: dict[int, str] = {}

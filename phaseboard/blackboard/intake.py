@@ -7,7 +7,7 @@ from phaseboard.blackboard.batching import Batcher
 from phaseboard.blackboard.board import Blackboard
 from phaseboard.blackboard.opening import server_info
 from phaseboard.blackboard.records import Submission
-from phaseboard.blackboard.register import Outcome
+from phaseboard.blackboard.register import Acceptance
 from phaseboard.contracts.errors import Overloaded
 
 # Cases grow as they gather results, so intake stops well short of Redis's own limit.
@@ -23,9 +23,9 @@ class Intake:
     def __init__(self, board: Blackboard) -> None:
         self._board = board
         self._room_cases = self._room_bytes = self._measured_at = 0.0
-        self.submit = Batcher[list[Submission], list[Outcome]](self._serve, limit=1000, size=len)
+        self.submit = Batcher[list[Submission], list[Acceptance]](self._serve, limit=1000, size=len)
 
-    async def _serve(self, requests: list[list[Submission]]) -> list[list[Outcome]]:
+    async def _serve(self, requests: list[list[Submission]]) -> list[list[Acceptance]]:
         submissions = [submission for request in requests for submission in request]
         await self._take_room(submissions)
         outcomes = iter(await self._board.write(lambda _, outbox: outbox.accept(submissions)))

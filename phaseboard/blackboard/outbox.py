@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from phaseboard.blackboard import tables
 from phaseboard.blackboard.records import Submission, as_text
-from phaseboard.blackboard.register import Outcome, Register
+from phaseboard.blackboard.register import Acceptance, Register
 from phaseboard.contracts.rules import Event
 from phaseboard.storage import rows
 from phaseboard.storage.rows import Row
@@ -22,7 +22,7 @@ class Outbox:
         self.signals: list[Row] = []
         self.accepted: list[Row] = []
 
-    def accept(self, submissions: Sequence[Submission]) -> list[Outcome]:
+    def accept(self, submissions: Sequence[Submission]) -> list[Acceptance]:
         outcomes, accepted = self._register.accept(self._conn, submissions, self.now_ms)
         self.accepted += accepted
         return outcomes

@@ -9,11 +9,11 @@ import sqlalchemy as sa
 from phaseboard.blackboard import audit, tables
 from phaseboard.blackboard.config import Config
 from phaseboard.blackboard.records import INITIAL, Submission, case_key
-from phaseboard.blackboard.totals import Tally
+from phaseboard.blackboard.totals import TotalChanges
 from phaseboard.storage import rows
 from phaseboard.storage.rows import Row
 
-Outcome = Literal["accepted", "duplicate", "conflict"]
+Acceptance = Literal["accepted", "duplicate", "conflict"]
 
 
 class Register:
@@ -27,7 +27,7 @@ class Register:
 
     def accept(
         self, conn: sa.Connection, submissions: Sequence[Submission], now_ms: int
-    ) -> tuple[list[Outcome], list[Row]]:
+    ) -> tuple[list[Acceptance], list[Row]]:
         """What became of each submission, and the new rows in the order they came."""
         start_us = max(now_ms * 1000, self._last_us)
         self._last_us = start_us + len(submissions)
@@ -38,7 +38,7 @@ class Register:
         known = rows.fetch(conn, tables.cases.c.key, first.keys() - fresh, "key", "digest")
         first |= {row["key"]: row for row in known}
 
-        outcomes: list[Outcome] = []
+        outcomes: list[Acceptance] = []
         accepted, labels = [], []
         for submission, row in zip(submissions, offered, strict=True):
             owner = first[row["key"]]
@@ -78,9 +78,9 @@ def run_again(conn: sa.Connection, key: str, run: int, table_name: str) -> bool:
     [case] = rows.fetch(conn, tables.cases.c.key, [key])
     if case["run"] != run or case["status"] != "done":
         return False
-    tally = Tally(case["partition"])
-    tally.count(case, -1)
-    tally.save(conn)
+    changed_totals = TotalChanges(case["partition"])
+    changed_totals.count(case, -1)
+    changed_totals.save(conn)
     case |= dict.fromkeys(("reason", "problem", "amount", "entered_ms"))
     case |= {"run": run + 1, "table_name": table_name, "phase": INITIAL, "status": "ready"}
     rows.upsert(conn, tables.cases, [case])

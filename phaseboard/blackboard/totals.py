@@ -13,7 +13,7 @@ from phaseboard.storage.rows import Row
 _GROUP = ("table_name", "phase", "status", "unit")
 
 
-class Tally:
+class TotalChanges:
     """Changes to one partition's totals. The caller holds that partition's lock."""
 
     def __init__(self, partition: int) -> None:

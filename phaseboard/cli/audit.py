@@ -9,8 +9,7 @@ from typing import Annotated
 import msgspec
 from typer import Argument, Exit, Option
 
-from phaseboard.blackboard import audit, chain, verification
-from phaseboard.blackboard import replay as evidence
+from phaseboard.blackboard import audit, chain, replay, verification
 from phaseboard.blackboard.records import case_key
 from phaseboard.cli import stores
 from phaseboard.cli.context import Setup, connect
@@ -74,7 +73,7 @@ def export(
     key, found = case_key(workflow or "order", id) if id else None, False
     encode = msgspec.json.Encoder().encode_lines
     with stores.snapshot(Setup.read(data)) as conn, suppress(BrokenPipeError):
-        for row in evidence.stored_rows(conn, key):
+        for row in replay.stored_rows(conn, key):
             if workflow and not row.key.startswith(case_key(workflow, "")):
                 continue
             lines = (
@@ -93,7 +92,7 @@ def export(
         raise NotFound("unknown_case", f"The audit log has nothing of {key}.")
 
 
-def replay(
+def replay_case(
     id: Annotated[str, Argument(metavar="ID")],
     step: Annotated[
         int | None, Option(metavar="N", min=1, help="Print the case as it stood after this step.")
@@ -103,13 +102,13 @@ def replay(
 ) -> None:
     """Lists the steps of an order or case, rebuilt from the audit log alone."""
     with stores.snapshot(Setup.read(data)) as conn:
-        steps = evidence.steps(conn, key := case_key(workflow or "order", id))
+        steps = replay.steps(conn, key := case_key(workflow or "order", id))
     if step:
         if step > len(steps):
             raise NotFound("unknown_step", f"{key} has only {count(len(steps), 'step')}.")
         entry = steps[step - 1]
         made = {"case": key, "step": step, "at": timestamp(entry.at), "actor": entry.actor}
-        return say_json(made | evidence.state_after(steps[:step]))
+        return say_json(made | replay.state_after(steps[:step]))
     table, fields = [], dict[str, str]()
     for number, entry in enumerate(steps, 1):
         fields |= entry.changes

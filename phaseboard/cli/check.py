@@ -45,6 +45,6 @@ def check(
     if changes := breaking_changes(earlier, app.export_contracts() if earlier else []):
         say("\n".join([f"{count(len(changes), 'breaking change')} since {against}:", *changes]))
         raise Exit(1)
-    agents = {duty.agent for duty in app.duties.values()}
+    agents = {assignment.agent for assignment in app.assignments.values()}
     sizes = f"{count(len(app.tools), 'tool')}, {count(len(agents), 'agent')}"
     say(f"No problems in {', '.join(app.tables)} ({sizes}).")

@@ -15,9 +15,9 @@ from phaseboard.cli.options import Apps, AsJson, Data, NoOrders
 from phaseboard.cli.output import count, say, say_json
 from phaseboard.contracts.errors import Invalid, NotFound
 from phaseboard.engine import controls as switches
-from phaseboard.engine.app import App, Duty
+from phaseboard.engine.app import App, Assignment
 from phaseboard.engine.engine import Engine
-from phaseboard.evals import datasets as scenes
+from phaseboard.evals import datasets
 from phaseboard.evals.scoring import score
 
 Report = dict[str, Any]
@@ -44,10 +44,12 @@ def evaluate(
     phaseboard or, if there is none, on an empty one.
     """
     setup = _setup(data, apps, no_orders)
-    duty = _duty(setup.app, phase)
+    assignment = _assignment(setup.app, phase)
 
     async def work(engine: Engine) -> Report:
-        return await score(engine, duty, scenes.from_file(engine, duty, file), repeats, parallel)
+        return await score(
+            engine, assignment, datasets.from_file(engine, assignment, file), repeats, parallel
+        )
 
     if all(name in setup.values for name in STORES):
         report = asyncio.run(_beside_the_system(setup, work))
@@ -75,13 +77,17 @@ def shadow(
 ) -> None:
     """Name the App with the new agent or prompt with --app. No tool with effects runs."""
     setup = _setup(data, apps, no_orders)
-    duty = _duty(setup.app, phase)
+    assignment = _assignment(setup.app, phase)
 
     async def work(engine: Engine) -> Report:
-        trials = await engine.database.read(scenes.from_audit_log, engine, duty, ids or [], limit)
+        trials = await engine.database.read(
+            datasets.from_audit_log, engine, assignment, ids or [], limit
+        )
         if not trials:
-            raise NotFound("no_turns", f"None of those cases has had a turn in '{duty.phase}'.")
-        return await score(engine, duty, trials, repeats, parallel)
+            raise NotFound(
+                "no_turns", f"None of those cases has had a turn in '{assignment.phase}'."
+            )
+        return await score(engine, assignment, trials, repeats, parallel)
 
     report = asyncio.run(_beside_the_system(setup, work))
     _tell(report, as_json, min_score, "turn", "as recorded", "recorded")
@@ -93,12 +99,12 @@ def _setup(data: Path | None, apps: list[str] | None, no_orders: bool) -> Setup:
     return setup
 
 
-def _duty(app: App, name: str) -> Duty:
+def _assignment(app: App, name: str) -> Assignment:
     workflow, _, phase = switches.find_phase(app, name).partition("/")
-    duty = app.duties.get((app.workflow(workflow).table, phase))
-    if not (duty and duty.act):
+    assignment = app.assignments.get((app.workflow(workflow).table, phase))
+    if not (assignment and assignment.act):
         raise Invalid("no_agent", f"'{phase}' has no agent here to run. Name an App with --app.")
-    return duty
+    return assignment
 
 
 async def _beside_the_system(setup: Setup, work: Callable[[Engine], Awaitable[Report]]) -> Report:

@@ -99,7 +99,7 @@ COMMANDS = {
         "audit verify": ("cli.audit:verify", "Check that the audit log is whole."),
         "audit head": ("cli.audit:head", "Print the audit log's head, to keep elsewhere."),
         "audit export": ("cli.audit:export", "Print the audit log for an auditor."),
-        "audit replay": ("cli.audit:replay", "Show an order as it stood at any step."),
+        "audit replay": ("cli.audit:replay_case", "Show an order as it stood at any step."),
         "erase": ("cli.audit:erase", "Erase a customer's personal data from every store."),
         "backup": ("cli.backups:backup", "Write a backup of the system."),
         "restore": ("cli.backups:restore", "Make a new data folder from a backup."),

@@ -11,14 +11,13 @@ from starlette.types import Receive, Scope, Send
 
 from phaseboard.api.access import TOKEN_PATHS
 from phaseboard.contracts.errors import NotFound
-from phaseboard.dashboard import admin, board, cases, signing_in, webhooks
-from phaseboard.dashboard import inbox as needs
+from phaseboard.dashboard import admin, board, cases, inbox, signing_in, webhooks
 from phaseboard.dashboard.site import Site, View, Visit
 from phaseboard.shop.fulfillment import pages as warehouse
 from phaseboard.shop.imports import pages as uploads
 from phaseboard.shop.orders import pages as orders
 
-PAGES = [signing_in.pages, board.pages, cases.pages, needs.pages, admin.pages, webhooks.pages]
+PAGES = [signing_in.pages, board.pages, cases.pages, inbox.pages, admin.pages, webhooks.pages]
 SHOP_PAGES = [orders.pages, warehouse.pages, uploads.pages]
 
 

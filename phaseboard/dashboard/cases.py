@@ -11,8 +11,7 @@ from starlette.responses import RedirectResponse, Response
 from phaseboard.blackboard import queries
 from phaseboard.blackboard.records import STATUSES
 from phaseboard.blackboard.tables import labels
-from phaseboard.dashboard import overview
-from phaseboard.dashboard import timeline as story
+from phaseboard.dashboard import overview, timeline
 from phaseboard.dashboard.formats import as_date, case_url, url
 from phaseboard.dashboard.site import Pages, View, Visit
 from phaseboard.engine import approvals as decisions
@@ -77,8 +76,8 @@ async def show_case(visit: Visit, name: str, id: str) -> View:
         "case": case,
         "approval": approval,
         "erased": any(event["type"] == "erased" for event in events),
-        "why": story.why(case, engine.app, frame, approval),
-        "steps": story.timeline(events),
+        "why": timeline.why(case, engine.app, frame, approval),
+        "steps": timeline.timeline(events),
         "input": stored(case, "input"),
         "state": stored(case, "state"),
         "results": {

@@ -50,14 +50,14 @@ async def read(engine: Engine) -> Overview:
         async with asyncio.timeout(CENSUS_SECONDS):
             census = found.census = await engine.board.census()
         for (table, phase, status), count in census.counts.items():
-            duty = engine.app.duties.get((table, phase))
+            assignment = engine.app.assignments.get((table, phase))
             if (
                 count
-                and duty
+                and assignment
                 and status in ("ready", "working")
-                and duty.agent not in census.workers
+                and assignment.agent not in census.workers
             ):
-                found.missed[duty.agent] += count
+                found.missed[assignment.agent] += count
     return found
 
 

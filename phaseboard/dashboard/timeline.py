@@ -59,13 +59,13 @@ def why(case: Case, app: App, frame: Overview, approval: dict[str, Any] | None) 
         return f"It waits in {phase} for {waiting_on}."
     if by := frame.controls.paused.get(f"{case.workflow.name}/{case.current_phase}"):
         return f"It is queued in {phase}, which {by} has paused."
-    if not (duty := app.duties.get((case.workflow.table, case.current_phase))):
+    if not (assignment := app.assignments.get((case.workflow.table, case.current_phase))):
         return "It has been accepted, and is about to begin."
-    if duty.agent not in frame.census.workers:
-        return f"It is queued in {phase}, but the {duty.agent} agent is not running."
+    if assignment.agent not in frame.census.workers:
+        return f"It is queued in {phase}, but the {assignment.agent} agent is not running."
     if status == "working":
-        return f"The {duty.agent} agent is working on it in {phase}."
-    return f"It is queued in {phase} for the {duty.agent} agent."
+        return f"The {assignment.agent} agent is working on it in {phase}."
+    return f"It is queued in {phase} for the {assignment.agent} agent."
 
 
 def timeline(events: list[Event]) -> list[Step]:

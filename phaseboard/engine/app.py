@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.contracts.declarations import Declaration
 from phaseboard.contracts.errors import Misconfigured, NotFound
-from phaseboard.engine import signatures as annotations
+from phaseboard.engine import signatures
 from phaseboard.phases.case import Case
 from phaseboard.phases.workflow import NAME, Workflow
 from phaseboard.tools.call import Resources
@@ -28,7 +28,7 @@ CancelGuard = Callable[[sa.Connection, Outbox, Case], list[str] | None]
 
 
 @dataclass(frozen=True)
-class Duty:
+class Assignment:
     """One agent's work in one phase. A remote agent has no function here."""
 
     agent: str
@@ -56,7 +56,7 @@ class App:
         self.final_say = {workflow.table: final_say for workflow in workflows}
         self.tables: dict[str, Workflow[Any]] = {}
         self.tools: dict[str, Tool[Any, Any]] = {}
-        self.duties: dict[tuple[str, str], Duty] = {}
+        self.assignments: dict[tuple[str, str], Assignment] = {}
         self.providers: dict[Any, Callable[[Resources], Any]] = {}
         self.submit_guards: dict[str, SubmitGuard] = {}
         self.cancel_guards: dict[str, CancelGuard] = {}
@@ -135,9 +135,9 @@ class App:
                 bound = sharing.bind_workflow(self.workflows[name], file)
                 self.tables[bound.table] = bound
                 self.before_submit(bound, sharing.submit_guard(file))
-                for queue, duty in self.duties.items():
+                for queue, assignment in self.assignments.items():
                     if queue[0] == bound.table:
-                        self.duties[queue] = replace(duty, workflow=bound)
+                        self.assignments[queue] = replace(assignment, workflow=bound)
             self.imported[str(file)] = missing = sharing.left_behind(file, own)
             if missing:
                 warnings.warn(_imported_note(str(file), missing), stacklevel=2)
@@ -166,25 +166,29 @@ class App:
     @property
     def agent_names(self) -> list[str]:
         """The agents that run here."""
-        return list(dict.fromkeys(duty.agent for duty in self.duties.values() if duty.act))
+        return list(
+            dict.fromkeys(
+                assignment.agent for assignment in self.assignments.values() if assignment.act
+            )
+        )
 
     def problems(self) -> list[str]:
         found = [
             f"The tool '{name}': {problem}"
             for name, tool in self.tools.items()
-            for problem in annotations.of_tool(tool)
+            for problem in signatures.of_tool(tool)
         ]
         newest = self.workflows.values()
         for table, workflow in self.tables.items():
             found += workflow.problems()
             for name, phase in workflow.steps.items():
-                if (table, name) not in self.duties:
+                if (table, name) not in self.assignments:
                     found.append(f"{table}: '{name}' has no agent.")
                 # One function may serve several versions, and is written for the newest.
-                elif (duty := self.duties[table, name]).function and workflow in newest:
+                elif (assignment := self.assignments[table, name]).function and workflow in newest:
                     found += [
-                        f"{table}: the agent '{duty.agent}' of '{name}' {problem}"
-                        for problem in annotations.of_agent(duty.function, workflow, name)
+                        f"{table}: the agent '{assignment.agent}' of '{name}' {problem}"
+                        for problem in signatures.of_agent(assignment.function, workflow, name)
                     ]
                 found += [
                     f"{table}: '{name}' names the tool '{tool}', which the App does not have."
@@ -200,7 +204,7 @@ class App:
     def definitions(self) -> dict[str, dict[str, Any]]:
         return {
             table: workflow.definition(
-                {name: self.duties[table, name].agent for name in workflow.steps}
+                {name: self.assignments[table, name].agent for name in workflow.steps}
             )
             for table, workflow in self.tables.items()
         }
@@ -222,8 +226,8 @@ class App:
             problem = "is in several workflows: pass workflow=" if found else "is not in the App"
             raise Misconfigured("invalid_app", f"The phase '{phase}' of '{agent}' {problem}.")
         for each in found:
-            duty = Duty(agent, each, phase, function, function and as_async(function))
-            _add(self.duties, (each.table, phase), duty, "agents")
+            assignment = Assignment(agent, each, phase, function, function and as_async(function))
+            _add(self.assignments, (each.table, phase), assignment, "agents")
 
 
 def _imported_note(contract: str, missing: list[str]) -> str:

@@ -17,7 +17,7 @@ from phaseboard.blackboard.config import Config
 from phaseboard.blackboard.intake import Intake
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.blackboard.records import INITIAL, SETTLED, Fields, Submission, as_text, case_key
-from phaseboard.blackboard.register import Outcome
+from phaseboard.blackboard.register import Acceptance
 from phaseboard.blackboard.watch import Watch
 from phaseboard.contracts.errors import Conflict, Invalid, NotFound, Outage
 from phaseboard.contracts.rules import Event
@@ -89,10 +89,12 @@ class Engine:
             workflow.name, workflow.table, case_id, text, labels_of(workflow, given), actor
         )
 
-    async def submit(self, submissions: list[Submission]) -> list[Outcome]:
+    async def submit(self, submissions: list[Submission]) -> list[Acceptance]:
         return await self._intake.submit(submissions) if submissions else []
 
-    async def submit_and_wait(self, submission: Submission, seconds: float) -> tuple[Outcome, Case]:
+    async def submit_and_wait(
+        self, submission: Submission, seconds: float
+    ) -> tuple[Acceptance, Case]:
         """The case once it is done, waiting or parked, or as it stands after `seconds`."""
         key = case_key(submission.workflow, submission.id)
         if not seconds:

@@ -66,7 +66,7 @@ class Tokens:
         return None
 
     async def create(self, new: Caller, actor: str) -> str:
-        agents = {duty.agent for duty in self._engine.app.duties.values()}
+        agents = {assignment.agent for assignment in self._engine.app.assignments.values()}
         if (new.role == "agent") != (new.agent is not None) or new.agent not in {None, *agents}:
             known = ", ".join(sorted(agents))
             message = f"The role 'agent', and no other, names its agent: one of {known}."

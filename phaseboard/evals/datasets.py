@@ -15,7 +15,7 @@ from phaseboard.blackboard import audit, queries, tables
 from phaseboard.blackboard.records import Entry, Fields, as_text, case_key
 from phaseboard.contracts.errors import Invalid, NotFound
 from phaseboard.contracts.rules import describe
-from phaseboard.engine.app import Duty
+from phaseboard.engine.app import Assignment
 from phaseboard.engine.engine import Engine
 from phaseboard.evals.dry_run import Scene, outcome
 from phaseboard.evals.scoring import DECISION, Amount, Trial
@@ -54,7 +54,7 @@ class _Line(_Strict):
     expect: _Expected
 
 
-def from_file(engine: Engine, duty: Duty, path: Path) -> list[Trial]:
+def from_file(engine: Engine, assignment: Assignment, path: Path) -> list[Trial]:
     with path.open("rb") as file:
         if len(content := file.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
             raise Invalid("too_large", f"{path} is above {MAX_FILE_BYTES // 2**20} MB.")
@@ -66,7 +66,7 @@ def from_file(engine: Engine, duty: Duty, path: Path) -> list[Trial]:
     for number, text in enumerate(lines, 1):
         try:
             if text.strip():
-                trials.append(_trial(engine, duty, _Line.model_validate_json(text), number))
+                trials.append(_trial(engine, assignment, _Line.model_validate_json(text), number))
         except ValueError as error:
             cause = describe(error).removeprefix("ValueError: ")
             hint = ". Each line is one JSON object." if "JSON" in cause else ""
@@ -76,8 +76,8 @@ def from_file(engine: Engine, duty: Duty, path: Path) -> list[Trial]:
     return trials
 
 
-def _trial(engine: Engine, duty: Duty, line: _Line, number: int) -> Trial:
-    workflow, phase = duty.workflow, duty.workflow.steps[duty.phase]
+def _trial(engine: Engine, assignment: Assignment, line: _Line, number: int) -> Trial:
+    workflow, phase = assignment.workflow, assignment.workflow.steps[assignment.phase]
     tools = {name: engine.app.tools[name] for name in phase.tool_names}
     state = workflow.state.model if workflow.state else None
     expected = line.expect.model_dump(include=line.expect.model_fields_set)
@@ -91,7 +91,7 @@ def _trial(engine: Engine, duty: Duty, line: _Line, number: int) -> Trial:
         effect["arguments"] = _typed("argument", effect["arguments"], tools[effect["tool"]].input)
     for name, output in line.outputs.items():
         tools[name].output.validate_json(as_text(output))
-    fields = {"current_phase": duty.phase, "table": workflow.table, "run": "1", "visit": "1"}
+    fields = {"current_phase": assignment.phase, "table": workflow.table, "run": "1", "visit": "1"}
     fields["input"] = _checked(workflow.input, line.input)
     _known("phase", line.results, workflow.steps)
     for name, result in line.results.items():
@@ -148,10 +148,10 @@ def _known(what: str, given: Iterable[str], known: Iterable[str]) -> None:
 
 
 def from_audit_log(
-    conn: sa.Connection, engine: Engine, duty: Duty, ids: Sequence[str], limit: int
+    conn: sa.Connection, engine: Engine, assignment: Assignment, ids: Sequence[str], limit: int
 ) -> list[Trial]:
     """A trial for each turn in the phase, of these cases or else of the newest."""
-    name = duty.workflow.name
+    name = assignment.workflow.name
     if ids:
         cases = rows.fetch(conn, tables.cases.c.key, [case_key(name, each) for each in ids])
         if absent := set(ids) - {case["key"].partition("/")[2] for case in cases}:
@@ -160,7 +160,7 @@ def from_audit_log(
         cases, _ = queries.search(conn, queries.Search(name, limit=limit))
     # Whoever had the phase then, which need not be the agent on trial.
     agents = {
-        table: msgspec.json.decode(definition)["phases"].get(duty.phase, {}).get("agent")
+        table: msgspec.json.decode(definition)["phases"].get(assignment.phase, {}).get("agent")
         for table, definition in conn.execute(sa.select(tables.workflow_tables))
     }
     history = audit.history(conn, [case["key"] for case in cases])
@@ -168,19 +168,19 @@ def from_audit_log(
         trial
         for case in cases
         if case["input"]  # unless it was erased
-        for trial in _turns(engine, duty, agents, case, history.get(case["key"], []))
+        for trial in _turns(engine, assignment, agents, case, history.get(case["key"], []))
     ]
 
 
 def _turns(
-    engine: Engine, duty: Duty, agents: dict[str, str], case: Row, entries: list[Entry]
+    engine: Engine, assignment: Assignment, agents: dict[str, str], case: Row, entries: list[Entry]
 ) -> Iterator[Trial]:
     fields: Fields = {}
     start: Scene | None = None
     for entry in (entry for entry in entries if entry.version):
         if fields.get("run") != str(entry.run):
             fields, start = {"run": str(entry.run), "input": case["input"]}, None
-        ours = fields.get("current_phase") == duty.phase and fields.get("status") == "ready"
+        ours = fields.get("current_phase") == assignment.phase and fields.get("status") == "ready"
         if ours and entry.actor == agents.get(fields["table"]):
             start = start or Scene(case["key"], dict(fields), entry.at)
             start.recording.extend(entry.read_events())
@@ -191,6 +191,6 @@ def _turns(
             if scene and not (scene.fields.get("approval") or fields.get("cancel")):
                 kinds = {event["type"] for event in scene.recording}
                 if entry.actor == agents.get(fields["table"]) and not kinds & _ACCIDENTS:
-                    was = outcome(engine, duty, scene.recording, entry.changes)
+                    was = outcome(engine, assignment, scene.recording, entry.changes)
                     expected = {part: was[part] for part in DECISION}
                     yield Trial(case["key"].partition("/")[2], scene, expected)

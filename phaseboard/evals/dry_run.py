@@ -20,7 +20,7 @@ from phaseboard.blackboard.records import Controls, Fields, as_text
 from phaseboard.contracts.errors import Refused
 from phaseboard.contracts.interrupts import Wait
 from phaseboard.contracts.rules import Event, Violation
-from phaseboard.engine.app import Duty
+from phaseboard.engine.app import Assignment
 from phaseboard.engine.engine import Engine
 from phaseboard.phases.case import Case
 from phaseboard.phases.routing import Route
@@ -47,24 +47,26 @@ class Scene:
     outputs: Mapping[str, Any] = field(default_factory=dict)
 
 
-async def rehearse(engine: Engine, duty: Duty, scene: Scene) -> Outcome:
-    assert duty.act
+async def dry_run(engine: Engine, assignment: Assignment, scene: Scene) -> Outcome:
+    assert assignment.act
     # Without its memos, a model is asked again.
     fields = {name: text for name, text in scene.fields.items() if not _is_memo(scene, name)}
-    case = Case(duty.workflow, scene.key, fields | {"rehearsal": "1"}, scene.now_ms)
-    turn = _Turn(engine.board.partitions[0], engine.toolbox, duty, "", case, Controls())
+    case = Case(assignment.workflow, scene.key, fields | {"rehearsal": "1"}, scene.now_ms)
+    turn = _Turn(engine.board.partitions[0], engine.toolbox, assignment, "", case, Controls())
     turn.tools = _Tools(case, engine.toolbox, turn.journal).following(scene)
-    play = asyncio.create_task(turn.play(duty.act))
-    allowed = duty.workflow.steps[duty.phase].timeout
+    play = asyncio.create_task(turn.play(assignment.act))
+    allowed = assignment.workflow.steps[assignment.phase].timeout
     if not (await asyncio.wait([play], timeout=allowed.total_seconds()))[0]:
         turn.overdue = play.cancel()
     await play
-    return outcome(engine, duty, msgspec.json.decode(as_text(case.events)), case.fields)
+    return outcome(engine, assignment, msgspec.json.decode(as_text(case.events)), case.fields)
 
 
-def outcome(engine: Engine, duty: Duty, events: Iterable[Event], stored: Fields) -> Outcome:
+def outcome(
+    engine: Engine, assignment: Assignment, events: Iterable[Event], stored: Fields
+) -> Outcome:
     """What a turn came to, from its events and the fields that it stored."""
-    result = stored.get(f"result:{duty.phase}")
+    result = stored.get(f"result:{assignment.phase}")
     found: Outcome = {
         "effects": [],
         "refusals": [],

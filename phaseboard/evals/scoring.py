@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from phaseboard.engine.app import Duty
+from phaseboard.engine.app import Assignment
 from phaseboard.engine.engine import Engine
-from phaseboard.evals.dry_run import Outcome, Scene, rehearse
+from phaseboard.evals.dry_run import Outcome, Scene, dry_run
 
 # What an agent decided. The refusals that it met on the way are not part of that.
 DECISION = ("effects", "result", "state", "next")
@@ -27,13 +27,13 @@ class Trial:
 
 
 async def score(
-    engine: Engine, duty: Duty, trials: Sequence[Trial], repeats: int, parallel: int
+    engine: Engine, assignment: Assignment, trials: Sequence[Trial], repeats: int, parallel: int
 ) -> dict[str, Any]:
     slots = asyncio.Semaphore(parallel)
 
     async def once(trial: Trial) -> Outcome:
         async with slots:
-            return await rehearse(engine, duty, trial.scene)
+            return await dry_run(engine, assignment, trial.scene)
 
     outcomes = await asyncio.gather(*(once(trial) for trial in trials for _ in range(repeats)))
     cases = [
@@ -41,8 +41,8 @@ async def score(
         for number, trial in enumerate(trials)
     ]
     return {
-        "phase": f"{duty.workflow.name}/{duty.phase}",
-        "agent": duty.agent,
+        "phase": f"{assignment.workflow.name}/{assignment.phase}",
+        "agent": assignment.agent,
         "repeats": repeats,
         "runs": len(outcomes),
         "runs_right": sum(case["right"] for case in cases),

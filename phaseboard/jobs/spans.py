@@ -57,10 +57,10 @@ def spans_of(app: App, key: str, entries: Sequence[Entry], seen: int) -> Iterato
                 )
                 continue
             if visit and position >= seen:
-                duty = app.duties.get((table, event["from"]))
+                assignment = app.assignments.get((table, event["from"]))
                 trouble = any(each.name in _TROUBLE for each in events)
                 ended = span(event["from"], visit, entered, entry.at, trouble, event["to"])
-                yield f"phaseboard-{duty.agent}" if duty else "phaseboard", ended
+                yield f"phaseboard-{assignment.agent}" if assignment else "phaseboard", ended
             events = [] if visit else events  # the submission belongs to the first phase
             visit, entered = visit + 1, entry.at
         if entry.changes.get("status") == "done" and position >= seen:

@@ -18,7 +18,7 @@ from phaseboard.shop.orders.model import Order
 from phaseboard.shop.orders.workflow import ORDER
 from phaseboard.shop.payment import agent as payment
 from phaseboard.shop.payment import tools as payments
-from phaseboard.shop.payment.ledger import Till
+from phaseboard.shop.payment.ledger import PaymentLedger
 from phaseboard.shop.payment.providers.provider import Provider
 from phaseboard.shop.payment.providers.sandbox import Sandbox
 from phaseboard.shop.policy import Policy
@@ -67,7 +67,7 @@ def order_app(settings: ShopSettings) -> App:
         app.before_cancel(workflow, withdraw_unless_paying)
     app.provide(Policy, lambda _: settings)
     app.provide(ShopSettings, lambda _: settings)
-    app.provide(Till, lambda resources: Till(resources.use(Database)))
+    app.provide(PaymentLedger, lambda resources: PaymentLedger(resources.use(Database)))
     app.provide(Provider, _provider)
     if settings.payments == "stripe":
         _require_stripe(settings)

@@ -22,7 +22,7 @@ import structlog
 
 from phaseboard.agents.worker import SLOTS, Worker
 from phaseboard.blackboard.config import Config
-from phaseboard.blackboard.controller import Upkeep
+from phaseboard.blackboard.controller import Controller
 from phaseboard.contracts.errors import Conflict
 from phaseboard.engine import approvals as decisions
 from phaseboard.engine.app import App
@@ -30,7 +30,7 @@ from phaseboard.engine.engine import Engine
 from phaseboard.storage import schema
 from phaseboard.storage.database import Database
 from phaseboard.storage.redis_server import RedisServer
-from phaseboard.testing.crashes import Fuse
+from phaseboard.testing.crashes import Crash
 from phaseboard.testing.live_case import LiveCase
 
 __all__ = ["LiveCase", "TestBoard", "crash_at_every_step"]
@@ -63,7 +63,7 @@ class TestBoard:
         """`now` sets the clock. With `skip_backoff`, it jumps ahead to each retry."""
         self.app, self.skip_backoff = app, skip_backoff
         self._ids = itertools.count(1)
-        self._fuse: Fuse | None = None
+        self._crash: Crash | None = None
         if not structlog.is_configured():  # its default tracebacks are slow, and pages long
             plain = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
             structlog.configure(processors=[plain])
@@ -186,13 +186,13 @@ class TestBoard:
         stack.callback(self.loop.call_soon_threadsafe, stop.set)
 
     async def _start(self, crash_at: int | None) -> None:
-        await self._hire()
+        await self._start_engine()
         if crash_at is not None:  # the agents get an engine of their own to crash
-            await self._hire()
-            self._fuse = Fuse(crash_at)
-            self._fuse.fit(self._engines[1])
+            await self._start_engine()
+            self._crash = Crash(crash_at)
+            self._crash.attach(self._engines[1])
 
-    async def _hire(self) -> None:
+    async def _start_engine(self) -> None:
         self._engines.append(engine := Engine(self.app, self.config))
         engine.toolbox.isolating = False  # no `phaseboard jobs` runs here
         await engine.open()
@@ -214,28 +214,30 @@ class TestBoard:
 
     async def _step(self, agent: str) -> int:
         worker = self._workers.get(agent) or Worker(self.engine, agent)  # which names the others
-        fuse = self._fuse if len(self._engines) > 1 else None
+        crash = self._crash if len(self._engines) > 1 else None
         step = asyncio.create_task(worker.step())
-        blown = asyncio.create_task((fuse.blown if fuse else asyncio.Event()).wait())
+        happened = asyncio.create_task((crash.happened if crash else asyncio.Event()).wait())
         try:
-            while not blown.done():
-                await asyncio.wait([step, blown], timeout=0.1, return_when=asyncio.FIRST_COMPLETED)
+            while not happened.done():
+                await asyncio.wait(
+                    [step, happened], timeout=0.1, return_when=asyncio.FIRST_COMPLETED
+                )
                 if step.done():
                     break
-                # Not through a fuse, which would freeze this task too.
-                for partition in () if fuse else self.engine.board.partitions:
+                # Not through a crash, which would freeze this task too.
+                for partition in () if crash else self.engine.board.partitions:
                     await worker._renew(partition)
         finally:
             step.cancel()
-            blown.cancel()
-        if not (fuse and fuse.blown.is_set()):
+            happened.cancel()
+        if not (crash and crash.happened.is_set()):
             return step.result()
         await worker.abandon()
-        fuse.release()
+        crash.release()
         await self._engines.pop().close()
         self._workers = {name: Worker(self.engine, name) for name in self._workers}
         await self._move_clock(LEASE)
-        await Upkeep(self.engine.board).sweep()
+        await Controller(self.engine.board).sweep()
         return 1
 
     async def _skip_to_retry(self) -> bool:
@@ -274,13 +276,15 @@ def crash_at_every_step(
     def play(crash_at: int) -> list[str]:
         fresh = {name: value() if callable(value) else value for name, value in options.items()}
         with TestBoard(app() if callable(app) else app, crash_at=crash_at, **fresh) as board:
-            assert board._fuse
-            steps = board._fuse.steps
+            assert board._crash
+            steps = board._crash.steps
             try:
                 scenario(board)
             except BaseException as error:
                 again = f"TestBoard(crash_at={crash_at}) repeats it"
-                crashed = f"crashed {steps[-1]}. {again}" if board._fuse.blown.is_set() else None
+                crashed = (
+                    f"crashed {steps[-1]}. {again}" if board._crash.happened.is_set() else None
+                )
                 error.add_note(f"The agents {crashed or 'had not crashed'}.")
                 raise
             return steps

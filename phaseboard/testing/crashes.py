@@ -9,17 +9,17 @@ from phaseboard.engine.engine import Engine
 from phaseboard.tools.executor import TurnOver
 
 
-class Fuse:
-    """Once it has blown, the engine that it is fitted to writes nothing and runs no tool."""
+class Crash:
+    """Once it has happened, the engine that it is fitted to writes nothing and runs no tool."""
 
     def __init__(self, crash_at: int) -> None:
         self.steps: list[str] = []
-        self.blown = asyncio.Event()
+        self.happened = asyncio.Event()
         self._crash_at = crash_at
         self._loop = asyncio.get_running_loop()
         self._frozen: list[asyncio.Future[None]] = []
 
-    def fit(self, engine: Engine) -> None:
+    def attach(self, engine: Engine) -> None:
         fittings: list[tuple[object, str, Callable[..., Any]]] = [
             (engine.toolbox, "run", self._tool),
             (engine.database, "transact", self._transaction),
@@ -36,7 +36,7 @@ class Fuse:
         if name and len(self.steps) <= self._crash_at:
             self.steps.append(name)
         if len(self.steps) > self._crash_at:
-            self._loop.call_soon_threadsafe(self.blown.set)
+            self._loop.call_soon_threadsafe(self.happened.set)
             raise TurnOver  # no agent can catch it for good
 
     async def _tool(self, run: Callable[..., Any], tool: Any, call: Any) -> Any:

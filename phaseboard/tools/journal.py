@@ -67,7 +67,7 @@ class Journal:
         return changes
 
     def ask(self, key: str, tool: str, arguments: bytes, reason: str, expires: timedelta) -> Wait:
-        self.heed()  # a case puts one question at a time
+        self.check_approval()  # a case puts one question at a time
         approval = secrets.token_hex(8)
         expires_ms = self._case.now_ms + expires // timedelta(milliseconds=1)
         tries = self.get(key).tries
@@ -89,7 +89,7 @@ class Journal:
     def decision(self, record: Record) -> dict[str, Any] | None:
         """The approval of a call that was asked about, or None if it must be asked again."""
         if self._case.fields.get("approval") == record.approval:
-            self.heed()
+            self.check_approval()
             self._set(approval="")
         said: dict[str, Any] | None = self._case.signal(f"approval:{record.approval}")
         return said if said and said["decision"] == "approve" else None
@@ -101,7 +101,7 @@ class Journal:
         over = approval and int(case.fields["approval_expires"]) <= case.now_ms
         return approval if over and not case.signal(f"approval:{approval}") else None
 
-    def heed(self) -> None:
+    def check_approval(self) -> None:
         """Interrupt unless the case's request, if it has one, was approved.
 
         A turn starts with this, so an agent cannot get round a "no" by calling something else.

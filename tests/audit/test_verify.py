@@ -6,8 +6,7 @@ import random
 import msgspec
 import pytest
 
-from phaseboard.blackboard import audit, verification
-from phaseboard.blackboard import replay as evidence
+from phaseboard.blackboard import audit, replay, verification
 from phaseboard.blackboard.records import Entry
 from phaseboard.cli import audit as commands
 from phaseboard.contracts.errors import Misconfigured
@@ -162,9 +161,9 @@ def test_replay_gives_the_case_as_it_was_at_each_step(board):
         shown = board.wait(board.engine.case("order", "1"))
         seen.append((int(shown.fields["version"]), case.phase, case.status, set(shown.results)))
     board.wait(board.engine.catch_up())
-    steps = board.wait(board.engine.database.read(evidence.steps, "order/1"))
+    steps = board.wait(board.engine.database.read(replay.steps, "order/1"))
     for version, *standing in seen:
-        state = evidence.state_after(steps[:version])
+        state = replay.state_after(steps[:version])
         assert [state["current_phase"], state["status"], set(state["results"])] == standing
     assert [status for _, _, status, _ in seen] == ["ready", "ready", "waiting", "done"]
 

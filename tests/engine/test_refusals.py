@@ -34,7 +34,7 @@ def test_a_commit_by_the_agent_of_another_phase(board_of):
     case = board.submit({})
     [turn] = claim(board, "first")
     before = case.read().fields
-    turn.duty = replace(turn.duty, agent="second")
+    turn.assignment = replace(turn.assignment, agent="second")
     assert play(board, turn) == "wrong_phase"
     assert case.read().fields == before
     assert refusals(case) == [("second", "wrong_phase")]
@@ -77,7 +77,7 @@ def test_a_commit_on_a_lease_that_has_run_out(board_of, meanwhile):
     case = board.submit({})
     [stalled] = claim(board, "first")
     if meanwhile == "unnoticed":  # no controller has seen it yet
-        board.wait(board._move_clock(stalled.duty.workflow.steps["first"].timeout))
+        board.wait(board._move_clock(stalled.assignment.workflow.steps["first"].timeout))
     else:
         expire_leases(board)
     if meanwhile == "claimed":

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from unittest.mock import patch
 
 from phaseboard.blackboard import verification
-from phaseboard.blackboard.controller import Upkeep
+from phaseboard.blackboard.controller import Controller
 from phaseboard.cli import backups
 from phaseboard.testing import TestBoard
 
@@ -68,6 +68,6 @@ def restored_board(app, database_url, **options):
     """A TestBoard on a restored database, after the controller's first round."""
     with TestBoard(app, database_url=database_url, **options) as board:
         board.advance(seconds=2)
-        board.wait(Upkeep(board.engine.board).sweep())
+        board.wait(Controller(board.engine.board).sweep())
         board.settle()
         yield board

@@ -9,7 +9,7 @@ import redis
 from phaseboard.agents.turn import Turn
 from phaseboard.blackboard import opening
 from phaseboard.blackboard.archive import BoardLost
-from phaseboard.blackboard.controller import Upkeep
+from phaseboard.blackboard.controller import Controller
 from phaseboard.contracts.errors import Outage
 from phaseboard.phases.case import Case
 from phaseboard.testing import LEASE
@@ -38,18 +38,24 @@ def expire_leases(board):
 def claim(board, agent):
     """Lease all that is ready for the agent, as a worker that then stalls."""
     engine = board.engine
-    duties = {queue: duty for queue, duty in engine.app.duties.items() if duty.agent == agent}
+    assignments = {
+        queue: assignment
+        for queue, assignment in engine.app.assignments.items()
+        if assignment.agent == agent
+    }
 
     async def turns():
         found = []
         for partition in engine.board.partitions:
             for suspects in (False, True):
-                taken = await partition.claim(agent, list(duties), 256, suspects=suspects)
+                taken = await partition.claim(agent, list(assignments), 256, suspects=suspects)
                 for key, fields in taken.cases:
-                    duty = duties[fields["table"], fields["current_phase"]]
-                    case = Case(duty.workflow, key, fields, partition.link.now_ms())
+                    assignment = assignments[fields["table"], fields["current_phase"]]
+                    case = Case(assignment.workflow, key, fields, partition.link.now_ms())
                     found.append(
-                        Turn(partition, engine.toolbox, duty, taken.lease, case, taken.controls)
+                        Turn(
+                            partition, engine.toolbox, assignment, taken.lease, case, taken.controls
+                        )
                     )
         return found
 
@@ -58,7 +64,7 @@ def claim(board, agent):
 
 def play(board, turn):
     """Let a stalled worker go on. Returns the commit script's verdict."""
-    return board.wait(turn.play(turn.duty.act))
+    return board.wait(turn.play(turn.assignment.act))
 
 
 def copy_redis(board):
@@ -95,7 +101,7 @@ def upkeep(board, now=None):
             ahead_ms = int((now.timestamp() - seconds + 2) * 1000)
             link.hset(partition.link.meta_key, "clock_offset_ms", ahead_ms)
     board.wait(blackboard.census())
-    board.wait(Upkeep(blackboard).sweep())
+    board.wait(Controller(blackboard).sweep())
 
 
 @contextmanager

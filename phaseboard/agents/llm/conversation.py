@@ -21,10 +21,10 @@ from phaseboard.agents.llm.masking import Mask
 from phaseboard.agents.llm.messages import (
     RESULT_TOOL,
     Answer,
+    CallAnswer,
     Exchange,
     GaveUp,
     ModelDown,
-    Outcome,
     Request,
     Signature,
     ToolCall,
@@ -73,7 +73,7 @@ Verifier = Callable[[Any, Evidence], Verdict | float | Awaitable[Verdict | float
 class Step(msgspec.Struct, omit_defaults=True):
     """It ends in the model's next `answer`, a `result` with its confidence, or a `failure`."""
 
-    outcomes: list[Outcome] = []
+    outcomes: list[CallAnswer] = []
     changed: list[Any] = []
     # Placeholders that the case's input does not explain.
     hidden: dict[str, str] = {}
@@ -208,14 +208,14 @@ class Conversation:
                 raise self._refusal("unverified", rule, objection)
         return confidence
 
-    async def _outcome(self, work: Awaitable[Any]) -> Outcome:
+    async def _outcome(self, work: Awaitable[Any]) -> CallAnswer:
         try:
-            return Outcome(self._mask.hide(await work))
+            return CallAnswer(self._mask.hide(await work))
         except Refused as refusal:
             said = {"refused": refusal.code, "message": refusal.message}
             if expected := getattr(refusal, "expected", None):
                 said["expected"] = to_jsonable_python(expected, fallback=repr)
-            return Outcome(self._mask.hide(said), refused=True)
+            return CallAnswer(self._mask.hide(said), refused=True)
 
     async def _ask(self, exchanges: list[Exchange]) -> Answer:
         limits, answers = self.limits, [exchange.answer for exchange in exchanges]
@@ -224,7 +224,7 @@ class Conversation:
         seconds = limits.time.total_seconds() - sum(each.seconds for each in answers)
         left = {"steps": limits.steps - len(answers), "tokens": tokens, "time": seconds}
         for bound in (bound for bound, amount in left.items() if amount <= 0):
-            last = exchanges[-1].outcomes[-1] if exchanges else Outcome(None)
+            last = exchanges[-1].outcomes[-1] if exchanges else CallAnswer(None)
             why = f" It was last told: {last.content['message']}" if last.refused else ""
             raise GaveUp(f"model_{bound}", f"The model used up its {bound} with no result.{why}")
         given = self._mask.hide(self.evidence.given)

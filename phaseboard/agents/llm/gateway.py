@@ -134,7 +134,7 @@ class Gateway:
     ) -> Answer:
         """The first answer that a model gives. Raises ModelDown if waiting may help, or GaveUp."""
         owner, now = store.owner_of(case), time.monotonic()
-        keep_ms = 0 if store.is_rehearsal(case) else self._keep_ms
+        keep_ms = 0 if store.is_dry_run(case) else self._keep_ms
         failures: list[GaveUp | ModelDown] = []
         for model in sorted(self.models, key=lambda model: model.rests_until > now):
             event: dict[str, Any] = {"prompt": request.prompt.label, "model": model.name}

@@ -58,7 +58,7 @@ class Memory(Generic[S]):
                 store.put(conn, owner, row, changed, case.now_ms)
                 store.put(conn, owner, mark, "", case.now_ms)
 
-        if not store.is_rehearsal(case):
+        if not store.is_dry_run(case):
             await tools.use(Database).write(apply)
 
     def tool(self, change: Callable[[S, Args], None]) -> Tool[Args, Noted]:

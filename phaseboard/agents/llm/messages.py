@@ -42,7 +42,7 @@ class Answer(Struct, omit_defaults=True):
     native: str = ""
 
 
-class Outcome(Struct, omit_defaults=True):
+class CallAnswer(Struct, omit_defaults=True):
     """What came of one call or, for an answer without calls, of its text."""
 
     content: Any
@@ -51,7 +51,7 @@ class Outcome(Struct, omit_defaults=True):
 
 class Exchange(Struct):
     answer: Answer
-    outcomes: list[Outcome]
+    outcomes: list[CallAnswer]
     # Earlier reads that give another value by now.
     changed: list[Any]
 

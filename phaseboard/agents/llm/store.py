@@ -26,7 +26,7 @@ def owner_of(case: Case) -> str:
     return f"customer:{customers.pop()}" if len(customers) == 1 else f"case:{case.key}"
 
 
-def is_rehearsal(case: Case) -> bool:
+def is_dry_run(case: Case) -> bool:
     """An evaluation or a shadow run keeps nothing, and a cached answer would spoil its repeats."""
     return bool(case.fields.get("rehearsal"))
 

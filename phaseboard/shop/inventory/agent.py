@@ -5,13 +5,13 @@ from phaseboard.phases.case import Case, Reason
 from phaseboard.shop.inventory.tools import Reservation, release_stock, reserve_stock, units_of
 from phaseboard.shop.orders.model import Order
 from phaseboard.shop.orders.refusals import turned_down
-from phaseboard.shop.orders.workflow import Released, Reserved, gist
+from phaseboard.shop.orders.workflow import Released, Reserved, order_brief
 from phaseboard.shop.validation.tools import ThisOrder
 from phaseboard.tools.executor import Tools
 
 
 async def reserve(case: Case[Order], tools: Tools) -> Reserved:
-    units = units_of(gist(case))
+    units = units_of(order_brief(case))
     try:
         await tools.call(reserve_stock, Reservation(units=units))
     except Refused as refusal:

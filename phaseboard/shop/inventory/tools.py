@@ -4,7 +4,7 @@ from pydantic import BaseModel
 
 from phaseboard.shop.inventory.ledger import Units, Warehouse, serve
 from phaseboard.shop.orders.model import Order
-from phaseboard.shop.orders.workflow import Gist, gist
+from phaseboard.shop.orders.workflow import OrderBrief, order_brief
 from phaseboard.shop.policy import Policy
 from phaseboard.shop.validation.tools import ThisOrder
 from phaseboard.tools.call import Call
@@ -20,7 +20,7 @@ class Release(BaseModel):
     cancelled: bool
 
 
-def units_of(order: Order | Gist) -> Units:
+def units_of(order: Order | OrderBrief) -> Units:
     """What must leave the warehouse, by SKU. Nothing, if the source has shipped it already."""
     units: Units = {}
     for line in () if order.source_status else order.lines:
@@ -41,7 +41,7 @@ async def reserve_stock(calls: list[Call[Reservation]]) -> list[BaseException | 
 
 @reserve_stock.check_gate
 async def matches_the_order(_: Reservation, call: Call[Reservation]) -> dict[str, Units]:
-    return {"units": units_of(gist(call.case))}
+    return {"units": units_of(order_brief(call.case))}
 
 
 @batch_tool(local=True)

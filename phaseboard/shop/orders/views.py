@@ -18,7 +18,7 @@ from phaseboard.phases.case import Case
 from phaseboard.shop import tables
 from phaseboard.shop.orders.model import Order
 from phaseboard.shop.orders.money import format_minor
-from phaseboard.shop.orders.workflow import ORDER, Gist, gist
+from phaseboard.shop.orders.workflow import ORDER, OrderBrief, order_brief
 from phaseboard.shop.payment.ledger import payment_id
 from phaseboard.storage import rows
 
@@ -72,14 +72,14 @@ def oldest_first(
     return ids, "{}:{}".format(*found[limit - 1]) if found[limit:] else None
 
 
-def _head(case: Case) -> Gist | None:
+def _head(case: Case) -> OrderBrief | None:
     try:
-        return gist(case)
+        return order_brief(case)
     except Park:  # it is parked as unreadable, and must still be seen
         return None
 
 
-def _view(case: Case, head: Gist | None, moved: Counter[str]) -> dict[str, Any]:
+def _view(case: Case, head: OrderBrief | None, moved: Counter[str]) -> dict[str, Any]:
     validated = msgspec.json.decode(case.fields.get("result:validating", "{}"), type=_Validated)
     return view(case) | {
         "currency": head and head.currency,

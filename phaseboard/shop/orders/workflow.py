@@ -55,7 +55,7 @@ class _Payment(msgspec.Struct, gc=False):
     paid: bool = True
 
 
-class Gist(msgspec.Struct, gc=False):
+class OrderBrief(msgspec.Struct, gc=False):
     """What the later phases need of an order. It is far quicker to read than the whole."""
 
     currency: str
@@ -64,12 +64,12 @@ class Gist(msgspec.Struct, gc=False):
     source_status: SourceStatus | None = None
 
 
-_decode_gist = msgspec.json.Decoder(Gist).decode
+_decode_brief = msgspec.json.Decoder(OrderBrief).decode
 
 
-def gist(case: Case) -> Gist:
+def order_brief(case: Case) -> OrderBrief:
     try:
-        return _decode_gist(case.fields["input"])
+        return _decode_brief(case.fields["input"])
     except msgspec.DecodeError as error:
         raise Park("unreadable", f"The stored input cannot be read: {error}") from None
 

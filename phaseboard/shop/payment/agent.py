@@ -7,7 +7,7 @@ from phaseboard.contracts.interrupts import Undo, Wait
 from phaseboard.phases.case import Case
 from phaseboard.shop.orders.model import Order
 from phaseboard.shop.orders.refusals import turned_down
-from phaseboard.shop.orders.workflow import Paid, Reversed, gist, priced
+from phaseboard.shop.orders.workflow import Paid, Reversed, order_brief, priced
 from phaseboard.shop.payment.tools import Owed, charge_card, record_payment, reverse_payment
 from phaseboard.shop.policy import Policy
 from phaseboard.shop.validation.tools import ThisOrder
@@ -15,7 +15,7 @@ from phaseboard.tools.executor import Tools
 
 
 async def collect(case: Case[Order], tools: Tools) -> Paid:
-    order, total = gist(case), priced(case)
+    order, total = order_brief(case), priced(case)
     method = order.payment.method
     if not (order.payment.paid or order.source_status or case.signal("paid")):
         raise _wait_or_expire(case, tools.use(Policy).unpaid_days)

@@ -10,7 +10,7 @@ from phaseboard.blackboard.tables import cases, facts
 from phaseboard.contracts.interrupts import Park, Undo
 from phaseboard.phases.case import Case
 from phaseboard.shop import tables
-from phaseboard.shop.orders.workflow import gist
+from phaseboard.shop.orders.workflow import order_brief
 from phaseboard.shop.payment.providers.provider import Intent
 from phaseboard.storage import rows
 from phaseboard.storage.database import Database
@@ -23,7 +23,7 @@ RESENT_MS = 30 * 86_400_000
 Change = Callable[[Row], dict[str, Any]]
 
 
-class Till:
+class PaymentLedger:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._restore: list[Row] | None = None
@@ -95,7 +95,7 @@ def objection(row: Row, amount_minor: int) -> Undo | Park | None:
 
 
 def _blank(key: str, case: Case) -> Row:
-    order = gist(case)
+    order = order_brief(case)
     return {
         "id": key,
         "order_id": case.id,

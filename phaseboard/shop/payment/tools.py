@@ -13,9 +13,9 @@ from phaseboard.contracts.rules import Verdict
 from phaseboard.phases.case import Case
 from phaseboard.shop.orders.model import Method
 from phaseboard.shop.orders.rules import needs_approval
-from phaseboard.shop.orders.workflow import gist, priced
+from phaseboard.shop.orders.workflow import order_brief, priced
 from phaseboard.shop.payment import ledger as till
-from phaseboard.shop.payment.ledger import Till
+from phaseboard.shop.payment.ledger import PaymentLedger
 from phaseboard.shop.payment.providers.provider import Intent, Provider
 from phaseboard.shop.policy import Policy
 from phaseboard.shop.validation.tools import ThisOrder
@@ -48,7 +48,7 @@ class Moved(BaseModel):
 @tool(idempotent=True, timeout=PROVIDER_TIMEOUT)
 async def charge_card(owed: Owed, call: Call[Owed]) -> Moved:
     """Charge the order's card. Refuses with `declined` if the provider does."""
-    case, provider, ledger = call.case, call.use(Provider), call.use(Till)
+    case, provider, ledger = call.case, call.use(Provider), call.use(PaymentLedger)
     row, intent = await _payment(owed, call)
     if intent.state == "prepared":
         intent = await _confirm(provider, intent, case.input.payment.token, call.key)
@@ -105,7 +105,7 @@ def needs_no_charge(owed: Owed) -> Verdict:
 @charge_card.check_gate
 @record_payment.check_gate
 async def matches_the_order(_: Owed, call: Call[Owed]) -> dict[str, object]:
-    total, method = priced(call.case), gist(call.case).payment.method
+    total, method = priced(call.case), order_brief(call.case).payment.method
     return {"method": method, "amount_minor": total.total_minor, "currency": total.currency}
 
 
@@ -113,7 +113,9 @@ async def matches_the_order(_: Owed, call: Call[Owed]) -> dict[str, object]:
 @record_payment.authority_gate
 async def within_the_limit(owed: Owed, call: Call[Owed]) -> Verdict:
     # There is nothing to decide about money already paid, or an invoice that is history.
-    if owed.method == "prepaid" or (owed.method == "invoice" and gist(call.case).source_status):
+    if owed.method == "prepaid" or (
+        owed.method == "invoice" and order_brief(call.case).source_status
+    ):
         return True
     limits = call.use(Policy).approval_limits
     return needs_approval(owed.amount_minor, owed.currency, limits) or True
@@ -122,7 +124,7 @@ async def within_the_limit(owed: Owed, call: Call[Owed]) -> Verdict:
 @tool(idempotent=True, timeout=PROVIDER_TIMEOUT)
 async def reverse_payment(_: ThisOrder, call: Call[ThisOrder]) -> Moved:
     """Void or refund the order's payment, and refuse any charge that comes late."""
-    case, ledger = call.case, call.use(Till)
+    case, ledger = call.case, call.use(PaymentLedger)
     row = await ledger.change(case, lambda _: {"reversed": True})
     if row["method"] == "card" and await ledger.restored(case):
         row = await _adopt_stray(call, row)
@@ -142,7 +144,7 @@ async def reverse_payment(_: ThisOrder, call: Call[ThisOrder]) -> Moved:
 
 async def _payment(owed: Owed, call: Call[Owed]) -> tuple[Row, Intent]:
     """The run's one payment. It is stored under the undo mark's lock, so an undo finds it."""
-    case, provider, ledger = call.case, call.use(Provider), call.use(Till)
+    case, provider, ledger = call.case, call.use(Provider), call.use(PaymentLedger)
     row, fresh = await ledger.change(case, lambda _: {}), None
     if restored := await ledger.restored(case):
         row = await _adopt_stray(call, row)
@@ -180,7 +182,7 @@ async def _adopt_stray(call: Call[Any], row: Row) -> Row:
         message = f"The provider has other payments for this order: {ids}. Refund them, and retry."
         raise Park("stray_payment", message)
     adopted = {"provider_id": stray.id, "amount_minor": stray.amount_minor}
-    return await call.use(Till).change(case, lambda _: adopted | _NOTHING_MOVED)
+    return await call.use(PaymentLedger).change(case, lambda _: adopted | _NOTHING_MOVED)
 
 
 def _look_later(case: Case, row: Row) -> Wait:

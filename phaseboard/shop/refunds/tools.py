@@ -18,7 +18,7 @@ from phaseboard.shop.inventory.ledger import Units, Warehouse
 from phaseboard.shop.orders.model import Order
 from phaseboard.shop.orders.rules import needs_approval
 from phaseboard.shop.orders.workflow import ORDER
-from phaseboard.shop.payment.ledger import Till, payment_id
+from phaseboard.shop.payment.ledger import PaymentLedger, payment_id
 from phaseboard.shop.payment.providers.provider import Provider
 from phaseboard.shop.payment.tools import PROVIDER_TIMEOUT
 from phaseboard.shop.policy import Policy
@@ -54,7 +54,7 @@ async def pay_credit(repayment: Repayment, call: Call[Repayment]) -> Refunded:
             raise Park(refusal.code, f"The provider refused: {refusal.message}") from None
         fields = {"current_phase": "", "run": str(case.input.order_run)}
         order: Case = Case(ORDER, case_key(ORDER.name, repayment.order_id), fields, case.now_ms)
-        await call.use(Till).follow(order, intent)
+        await call.use(PaymentLedger).follow(order, intent)
         await board.write(_advance, case, "paying", "paid")
     return Refunded(amount_minor=repayment.amount_minor)
 
