@@ -1,7 +1,7 @@
 # Each target first sets up what it lacks: see scripts/setup.
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: demo test install lint pins
+.PHONY: demo test quick install lint pins
 
 # Options go in ARGS: make demo ARGS="--port 8100", make test ARGS="-k stock".
 demo: install
@@ -11,6 +11,13 @@ test: lint
 	@scripts/setup python tools redis postgres chromium faketime
 	@scripts/stripe-stand-in
 	.venv/bin/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+# All tests that need no PostgreSQL, browser or campaign.
+quick:
+	@scripts/setup python tools redis faketime
+	@test -x .tools/stripe/bin/python || scripts/stripe-stand-in
+	.venv/bin/pytest -n auto --maxprocesses 4 --dist worksteal \
+		-m "not (postgres or browser or campaign)" $(ARGS)
 
 install:
 	@scripts/setup python redis

@@ -13,8 +13,8 @@ import httpx
 from bench.driver import fresh_system
 from bench.usage import rounded
 from phaseboard.client import Client
-from tests.support.collector import collecting
 from tests.support.servers import eventually
+from tests.support.trace_collector import collecting
 
 SAMPLES = 50
 

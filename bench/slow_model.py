@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 
-from tests.support.models import Script, ScriptedServer
+from tests.support.scripted_models import Script, ScriptedServer
 from tests.support.servers import eventually
 from tests.support.system import System
 

@@ -2,8 +2,7 @@ import asyncio
 
 import pytest
 from langchain.agents import create_agent
-from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
@@ -11,14 +10,9 @@ from pydantic import BaseModel, Field
 
 from phaseboard import Misconfigured
 from phaseboard.langchain import Gates
+from tests.support.scripted_langchain import ASK, Scripted, replies
 
-ASK = {"messages": [{"role": "user", "content": "Refund my order."}]}
 THREAD = {"configurable": {"thread_id": "1"}}
-
-
-class Scripted(GenericFakeChatModel):
-    def bind_tools(self, *_, **__):
-        return self
 
 
 def shop(amounts, **guards):
@@ -40,10 +34,6 @@ def shop(amounts, **guards):
     model = Scripted(messages=iter([*calls, AIMessage("Done.")]))
     middleware = [Gates(refund, **guards)] if guards else []
     return create_agent(model, [refund], middleware=middleware, checkpointer=InMemorySaver()), made
-
-
-def replies(state):
-    return [each.content for each in state["messages"] if isinstance(each, ToolMessage)]
 
 
 @pytest.mark.parametrize("asynchronously", [False, True])

@@ -8,17 +8,17 @@ from phaseboard import Refused, tool
 from phaseboard.blackboard import audit
 from phaseboard.contracts.errors import Forbidden
 from phaseboard.phases.routing import Route
-from tests.support.errands import Errand, errands, nothing
-from tests.support.mishaps import claim, expire_leases, play
-from tests.support.shops import buy, open_shop, stock
+from tests.support.board_faults import claim, expire_leases, play
+from tests.support.errand_app import Errand, errands, nothing
+from tests.support.shops import buy, shop_board, stock
 
 
 def refusals(case):
     return [(event["actor"], event["code"]) for event in case.events("refusal")]
 
 
-def test_an_edge_that_is_not_in_the_table(board_of, database_url):
-    board = board_of(errands(), database_url=database_url)
+def test_an_edge_that_is_not_in_the_table(open_checked_board, database_url):
+    board = open_checked_board(errands(), database_url=database_url)
     case = board.submit({})
     [turn] = claim(board, "first")
     before = case.read().fields
@@ -29,8 +29,8 @@ def test_an_edge_that_is_not_in_the_table(board_of, database_url):
     expire_leases(board)
 
 
-def test_a_commit_by_the_agent_of_another_phase(board_of):
-    board = board_of(errands())
+def test_a_commit_by_the_agent_of_another_phase(open_checked_board):
+    board = open_checked_board(errands())
     case = board.submit({})
     [turn] = claim(board, "first")
     before = case.read().fields
@@ -41,8 +41,8 @@ def test_a_commit_by_the_agent_of_another_phase(board_of):
     expire_leases(board)
 
 
-def test_a_claim_in_the_phase_of_another_agent(board_of):
-    board = board_of(errands())
+def test_a_claim_in_the_phase_of_another_agent(open_checked_board):
+    board = open_checked_board(errands())
     case = board.submit({})
     for partition in board.engine.board.partitions:
         with pytest.raises(Forbidden):
@@ -54,7 +54,7 @@ def test_a_claim_in_the_phase_of_another_agent(board_of):
     assert logged == [("second", "wrong_agent")] * 2
 
 
-def test_a_tool_outside_the_whitelist(board_of):
+def test_a_tool_outside_the_whitelist(open_checked_board):
     ran = []
 
     @tool
@@ -67,13 +67,13 @@ def test_a_tool_outside_the_whitelist(board_of):
 
     app = errands(overreach)
     app.tools["launch"] = launch
-    case = board_of(app).run({}).expect("finished")
+    case = open_checked_board(app).run({}).expect("finished")
     assert (ran, refusals(case)) == ([], [("first", "not_approved")])
 
 
 @pytest.mark.parametrize("meanwhile", ["unnoticed", "expired", "claimed", "finished", "archived"])
-def test_a_commit_on_a_lease_that_has_run_out(board_of, meanwhile):
-    board = board_of(errands(nothing))
+def test_a_commit_on_a_lease_that_has_run_out(open_checked_board, meanwhile):
+    board = open_checked_board(errands(nothing))
     case = board.submit({})
     [stalled] = claim(board, "first")
     if meanwhile == "unnoticed":  # no controller has seen it yet
@@ -100,7 +100,7 @@ def test_a_commit_on_a_lease_that_has_run_out(board_of, meanwhile):
 
 @pytest.mark.parametrize("cancelled", [False, True])
 def test_a_stalled_worker_has_no_second_effect(database_url, cancelled):
-    with open_shop(database_url=database_url) as board:
+    with shop_board(database_url=database_url) as board:
         before = ["validation"]
         for agent in ("inventory", "payment", "fulfillment"):
             case = buy(board, agent)

@@ -1,17 +1,17 @@
 import gc
 import weakref
 
-from tests.support.errands import Errand, errands, stamp
+from tests.support.errand_app import Errand, errands, stamp
 
 
-def test_a_finished_turn_is_freed_without_the_cycle_collector(board_of):
+def test_a_finished_turn_is_freed_without_the_cycle_collector(open_checked_board):
     seen = []
 
     async def act(case, tools):
         seen.append(weakref.ref(case))
         await tools.call(stamp, Errand())
 
-    board = board_of(errands(act))
+    board = open_checked_board(errands(act))
     gc.disable()
     try:
         board.run({}).expect("finished")

@@ -3,8 +3,8 @@ import pytest
 from phaseboard import Wait
 from phaseboard.client import Conflict, Invalid, NotFound
 from phaseboard.testing import TestBoard
-from tests.contracts.small import Sum, small_app
-from tests.support.serving import serving
+from tests.support.api_server import serving
+from tests.support.small_app import Sum, small_app
 
 
 async def waits_for_go(case, tools):

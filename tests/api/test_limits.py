@@ -12,21 +12,22 @@ import pytest
 from phaseboard.api import limits
 from phaseboard.api.limits import FAILURES_PER_MINUTE, MB
 from phaseboard.shop.orders.model import MAX_LINES
+from tests.support.api_server import ADMIN_TOKEN, serving
 from tests.support.servers import eventually
-from tests.support.serving import ADMIN_TOKEN, serving
 from tests.support.shops import order
 
 ADMIN = {"Authorization": f"Bearer {ADMIN_TOKEN}"}
 
 
 @pytest.fixture
-def web(site):
-    with site() as web:
+def fresh_web(open_site):
+    """A client from `open_site` of this test's own, so that no limit is partly used."""
+    with open_site() as web:
         yield web
 
 
 @pytest.fixture
-def clock(monkeypatch):
+def limits_clock(monkeypatch):
     """The limits' clock, which stands still."""
     clock = SimpleNamespace(now=1.0, monotonic=lambda: clock.now)
     monkeypatch.setattr(limits, "time", clock)
@@ -34,9 +35,9 @@ def clock(monkeypatch):
 
 
 @pytest.fixture
-def begin(board):
-    """`begin(path, size)` sends a request's head to a real server, and none of its body."""
-    with serving(board) as client, ExitStack() as stack:
+def begin_request(api_board):
+    """`begin_request(path, size)` sends a request's head to a real server, and none of its body."""
+    with serving(api_board) as client, ExitStack() as stack:
 
         def begin(path, size):
             address = urlsplit(client.url)
@@ -59,35 +60,38 @@ def refusal(answer):
     return answer.status_code, answer.json()["code"]
 
 
-def test_a_body_that_is_too_large_is_refused_before_it_is_sent(begin):
-    assert status(begin("/v1/orders", 16 * MB + 1)) == 413
-    assert status(begin("/v1/orders", 16 * MB)) == 100
+def test_a_body_that_is_too_large_is_refused_before_it_is_sent(begin_request):
+    assert status(begin_request("/v1/orders", 16 * MB + 1)) == 413
+    assert status(begin_request("/v1/orders", 16 * MB)) == 100
 
 
-def test_a_body_of_unstated_length_is_cut_off_at_the_limit(web):
+def test_a_body_of_unstated_length_is_cut_off_at_the_limit(fresh_web):
     endless = (b" " * MB for _ in range(17))
-    assert refusal(web.post("/v1/orders", content=endless, headers=ADMIN)) == (413, "too_large")
+    assert refusal(fresh_web.post("/v1/orders", content=endless, headers=ADMIN)) == (
+        413,
+        "too_large",
+    )
 
 
-def test_strangers_may_send_far_less(site):
-    with site(shopify_secrets="shop=" + "s" * 16) as web:
+def test_strangers_may_send_far_less(open_site):
+    with open_site(shopify_secrets="shop=" + "s" * 16) as web:
         assert web.post("/sign-in", data={"token": "x" * 17_000}).status_code == 413
         assert web.post("/webhooks/shopify/shop", content=b" " * (2 * MB + 1)).status_code == 413
 
 
-def test_large_bodies_take_turns_while_small_ones_pass(begin):
-    held = [begin("/v1/orders", 16 * MB) for _ in range(2)]
+def test_large_bodies_take_turns_while_small_ones_pass(begin_request):
+    held = [begin_request("/v1/orders", 16 * MB) for _ in range(2)]
     assert list(map(status, held)) == [100, 100]
-    assert status(begin("/v1/orders", MB)) == 429
-    assert begin.client.submit_order(order("small"))["id"] == "small"
+    assert status(begin_request("/v1/orders", MB)) == 429
+    assert begin_request.client.submit_order(order("small"))["id"] == "small"
     held[0].close()
-    eventually(lambda: status(begin("/v1/orders", 16 * MB)) == 100)
+    eventually(lambda: status(begin_request("/v1/orders", 16 * MB)) == 100)
 
 
-def test_a_large_body_that_stalls_gives_up_its_room(begin, monkeypatch):
+def test_a_large_body_that_stalls_gives_up_its_room(begin_request, monkeypatch):
     monkeypatch.setattr(limits, "GRACE_SECONDS", 0.05)
     for _ in range(3):
-        with HTTPResponse(begin("/v1/orders", 16 * MB)) as answer:
+        with HTTPResponse(begin_request("/v1/orders", 16 * MB)) as answer:
             answer.begin()
             assert answer.status == 408
 
@@ -103,32 +107,32 @@ def test_a_large_body_that_stalls_gives_up_its_room(begin, monkeypatch):
     ],
     ids=["nesting", "objects", "values", "batch", "nan"],
 )
-def test_a_body_that_would_be_costly_to_read_is_refused(web, body, refused):
-    assert refusal(web.post("/v1/orders/batch", content=body, headers=ADMIN)) == refused
+def test_a_body_that_would_be_costly_to_read_is_refused(fresh_web, body, refused):
+    assert refusal(fresh_web.post("/v1/orders/batch", content=body, headers=ADMIN)) == refused
 
 
-def test_a_mass_of_errors_is_counted_and_not_spelt_out(web):
+def test_a_mass_of_errors_is_counted_and_not_spelt_out(fresh_web):
     receipt = {
         "id": "wide",
         "lines": [{"sku": "MUG", "quantity": 1} | dict.fromkeys(range(60))] * 1000,
     }
-    answer = web.post("/v1/receipts", json=receipt, headers=ADMIN)
+    answer = fresh_web.post("/v1/receipts", json=receipt, headers=ADMIN)
     assert (answer.status_code, answer.json()["detail"]) == (
         422,
         "60,000 of its values are not valid.",
     )
 
 
-def test_the_longest_order_is_taken_and_a_longer_one_is_not(web):
+def test_the_longest_order_is_taken_and_a_longer_one_is_not(fresh_web):
     def post(lines):
         long = order(f"of {lines}") | {"lines": [{"sku": "MUG", "quantity": 1}] * lines}
-        return web.post("/v1/orders", content=json.dumps(long), headers=ADMIN).status_code
+        return fresh_web.post("/v1/orders", content=json.dumps(long), headers=ADMIN).status_code
 
     assert (post(MAX_LINES), post(MAX_LINES + 1)) == (202, 422)
 
 
-def test_each_token_has_a_rate_of_its_own(site, clock):
-    with site(rate_limit=3) as web:
+def test_each_token_has_a_rate_of_its_own(open_site, limits_clock):
+    with open_site(rate_limit=3) as web:
         made = web.post("/v1/tokens", json={"name": "eager", "role": "viewer"}, headers=ADMIN)
         eager = {"Authorization": f"Bearer {made.json()['token']}"}
         answers = [web.get("/v1/controls", headers=eager) for _ in range(4)]
@@ -138,29 +142,31 @@ def test_each_token_has_a_rate_of_its_own(site, clock):
             "1",
         )
         assert web.get("/v1/controls", headers=ADMIN).status_code == 200
-        clock.now += 1
+        limits_clock.now += 1
         assert web.get("/v1/controls", headers=eager).status_code == 200
 
 
-def test_guessing_a_token_is_stopped_without_shutting_out_others(web, clock):
+def test_guessing_a_token_is_stopped_without_shutting_out_others(fresh_web, limits_clock):
     def ask(token):
-        return web.get("/v1/controls", headers={"Authorization": f"Bearer {token}"}).status_code
+        return fresh_web.get(
+            "/v1/controls", headers={"Authorization": f"Bearer {token}"}
+        ).status_code
 
     guesses = [ask(f"guess-{number}") for number in range(FAILURES_PER_MINUTE + 1)]
     assert guesses == [401] * FAILURES_PER_MINUTE + [429]
     assert ask(ADMIN_TOKEN) == 429  # it is short, and a right guess must look like a wrong one
-    clock.now += 60
-    made = web.post("/v1/tokens", json={"name": "steady", "role": "viewer"}, headers=ADMIN)
+    limits_clock.now += 60
+    made = fresh_web.post("/v1/tokens", json={"name": "steady", "role": "viewer"}, headers=ADMIN)
     assert {ask(f"guess-{number}") for number in range(40)} == {401, 429}
     assert (ask(made.json()["token"]), ask(ADMIN_TOKEN), ask("x" * 64)) == (200, 200, 429)
 
 
-def test_failed_sign_ins_are_limited_and_good_ones_are_not(web, clock):
+def test_failed_sign_ins_are_limited_and_good_ones_are_not(fresh_web, limits_clock):
     def sign_in(token, times):
-        return {web.post("/sign-in", data={"token": token}).status_code for _ in range(times)}
+        return {fresh_web.post("/sign-in", data={"token": token}).status_code for _ in range(times)}
 
     assert sign_in(ADMIN_TOKEN, FAILURES_PER_MINUTE + 1) == {303}
     assert sign_in("wrong", FAILURES_PER_MINUTE) == {401}
     assert sign_in(ADMIN_TOKEN, 1) == {429}
-    clock.now += 60
+    limits_clock.now += 60
     assert sign_in(ADMIN_TOKEN, 1) == {303}

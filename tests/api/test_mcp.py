@@ -8,19 +8,20 @@ import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from tests.support.serving import ADMIN_TOKEN
+from tests.support.api_server import ADMIN_TOKEN
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
-def test_the_official_client_works_a_case_and_is_refused_outside_its_phase(desk, mode):
-    case = desk.board.submit({"order": "small"})
+def test_the_official_client_works_a_case_and_is_refused_outside_its_phase(remote_agents, mode):
+    case = remote_agents.board.submit({"order": "small"})
 
     async def work():
-        headers = {"Authorization": f"Bearer {desk.token}"}
+        headers = {"Authorization": f"Bearer {remote_agents.token}"}
         async with (
             httpx2.AsyncClient(headers=headers, trust_env=False) as http,
             Client(
-                streamable_http_client(f"{desk.admin.url}/mcp", http_client=http), mode=mode
+                streamable_http_client(f"{remote_agents.admin.url}/mcp", http_client=http),
+                mode=mode,
             ) as mcp,
         ):
 
@@ -45,22 +46,24 @@ def test_the_official_client_works_a_case_and_is_refused_outside_its_phase(desk,
             await call("submit_result", lease=lease, result=paid)
 
             assert await call("claim_case") == {"turn": None}
-            theirs = desk.mailer.claim()["lease"]
+            theirs = remote_agents.mailer.claim()["lease"]
             await call("send_mail", True, lease=theirs, arguments={"text": "hi"})
             await call("submit_result", True, lease=theirs)
-            desk.mailer.submit_result(theirs)
+            remote_agents.mailer.submit_result(theirs)
 
     asyncio.run(work())
     case.expect("closed")
-    assert desk.books.refunds == [500]
+    assert remote_agents.books.refunds == [500]
     codes = [event["code"] for event in case.events("refusal")]
     assert codes == ["not_approved", "mismatch", "wrong_agent", "wrong_agent"]
 
 
-def test_only_an_agents_token_is_let_in(desk):
+def test_only_an_agents_token_is_let_in(remote_agents):
     for token, status in (("wrong", 401), (ADMIN_TOKEN, 403)):
         headers = {"Authorization": f"Bearer {token}"}
-        answer = httpx.post(f"{desk.admin.url}/mcp", json={}, headers=headers, trust_env=False)
+        answer = httpx.post(
+            f"{remote_agents.admin.url}/mcp", json={}, headers=headers, trust_env=False
+        )
         assert answer.status_code == status
 
 

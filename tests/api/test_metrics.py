@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import httpx
 import pytest
@@ -7,9 +6,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from phaseboard.api.metrics import FIGURES
 from phaseboard.testing import TestBoard
-from tests.support.serving import ADMIN_TOKEN, serving
-
-ROOT = Path(__file__).parents[2]
+from tests.support.api_server import ADMIN_TOKEN, serving
+from tests.support.paths import ROOT
 
 
 def scrape(url):
@@ -28,9 +26,9 @@ def scrape(url):
     return figure
 
 
-def test_the_figures_tell_what_happened_and_outlast_redis(app, redis_server, database_url):
+def test_the_figures_tell_what_happened_and_outlast_redis(deciding_app, redis_server, database_url):
     with (
-        TestBoard(app, redis_url=redis_server.url, database_url=database_url) as board,
+        TestBoard(deciding_app, redis_url=redis_server.url, database_url=database_url) as board,
         serving(board) as admin,
     ):
         assert httpx.get(f"{admin.url}/metrics", trust_env=False).status_code == 401

@@ -8,7 +8,7 @@ from fastapi.routing import iter_route_contexts
 
 from phaseboard.api.access import TOKEN_PATHS
 from phaseboard.engine.tokens import Role
-from tests.support.serving import ADMIN_TOKEN
+from tests.support.api_server import ADMIN_TOKEN
 
 ROLES = set(get_args(Role))
 ROUTES = {
@@ -71,8 +71,9 @@ STATED = {
 
 
 @pytest.fixture(scope="module")
-def web(site):
-    with site() as web:
+def web(open_site):
+    """The module's client from `open_site`, with the default settings."""
+    with open_site() as web:
         yield web
 
 

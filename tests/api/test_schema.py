@@ -10,8 +10,8 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
 from phaseboard.testing import TestBoard
+from tests.support.api_server import ADMIN_TOKEN, serving
 from tests.support.promises import check_board
-from tests.support.serving import ADMIN_TOKEN, serving
 from tests.support.shops import buy, shop_app, stock_up
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 3))
@@ -28,7 +28,8 @@ KNOWN = {"id": "sold", "sku": "MUG"}
 
 
 @pytest.fixture(scope="module")
-def client():
+def fuzzed_client():
+    """The admin's client of a shop for the fuzzer, whose promises are checked at the end."""
     with TestBoard(shop_app(shipping="warehouse")) as board, serving(board) as client:
         stock_up(board, 1000)
         buy(board, "sold")
@@ -41,9 +42,9 @@ def client():
 
 
 @pytest.mark.parametrize("mode", GenerationMode)
-def test_every_answer_is_one_that_the_description_promises(client, mode):
-    schema = schemathesis.openapi.from_dict(client.request("GET", "/openapi.json"))
-    agent = client.create_token(f"fuzz-{mode.value}", "agent", agent="payment")
+def test_every_answer_is_one_that_the_description_promises(fuzzed_client, mode):
+    schema = schemathesis.openapi.from_dict(fuzzed_client.request("GET", "/openapi.json"))
+    agent = fuzzed_client.create_token(f"fuzz-{mode.value}", "agent", agent="payment")
     failures = {}
     for found in schema.get_all_operations():
         operation = found.ok()
@@ -55,7 +56,7 @@ def test_every_answer_is_one_that_the_description_promises(client, mode):
                 fuzz(
                     operation,
                     mode,
-                    client.url,
+                    fuzzed_client.url,
                     agent if "/agent/" in operation.path else ADMIN_TOKEN,
                 )
             except (Exception, BaseExceptionGroup) as failure:

@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel, ConfigDict
 
 from phaseboard import Outage, Park, Refused, Undo, Wait, tool
-from tests.support.errands import Errand, errands
+from tests.support.errand_app import Errand, errands
 
 TEXT = "a\x00b \ud800 \"'\\ \n \U0001f600 %s {0}"
 
@@ -62,8 +62,8 @@ async def act(case, tools):
         case.events.append({"kind": "mine"})
 
 
-def test_each_ends_or_waits_in_plain_sight(board_of, database_url):
-    board = board_of(errands(act, tools=[echo, measure]), database_url=database_url)
+def test_each_ends_or_waits_in_plain_sight(open_checked_board, database_url):
+    board = open_checked_board(errands(act, tools=[echo, measure]), database_url=database_url)
     kinds = [*VALUES, *FAILURES, "output", "name", "event"]
     cases = {what: board.submit({"what": what}, id=what) for what in kinds}
     neighbour = board.run({})
@@ -75,7 +75,7 @@ def test_each_ends_or_waits_in_plain_sight(board_of, database_url):
     assert cases["event"].events("unreadable")[0]["text"] == '{"kind":"mine"}'
 
 
-def test_the_outbox_refuses_an_event_without_a_type(board_of):
-    board = board_of(errands())
+def test_the_outbox_refuses_an_event_without_a_type(open_checked_board):
+    board = open_checked_board(errands())
     with pytest.raises(ValueError, match="type"):
         board.wait(board.engine.board.write(lambda _, outbox: outbox.note("", "ann", {})))

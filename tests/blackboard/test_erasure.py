@@ -161,64 +161,74 @@ def test_any_workflow_is_erased_by_any_label(database_url):
             forget(board, "zanzibar", label="patient")
 
 
-def test_an_erased_order_is_still_found_by_its_reason(board):
-    sell(board, "ann", 1, 2, "declined")
-    forget(board, "ann")
-    [row], _ = board.wait(board.engine.search(queries.Search("order", reason="declined")))
+def test_an_erased_order_is_still_found_by_its_reason(stocked_board):
+    sell(stocked_board, "ann", 1, 2, "declined")
+    forget(stocked_board, "ann")
+    [row], _ = stocked_board.wait(
+        stocked_board.engine.search(queries.Search("order", reason="declined"))
+    )
     assert row["key"] == "order/1"
-    assert "labels" not in tables_with(board, "ann")
+    assert "labels" not in tables_with(stocked_board, "ann")
 
 
-def test_erasing_twice_changes_nothing_more(board):
-    sell(board, "ann", 1)
-    forget(board, case="order/1")
-    once = sql(board, "SELECT * FROM audit WHERE key = 'order/1' ORDER BY seq")
-    forget(board, case="order/1")
-    assert sql(board, "SELECT * FROM audit WHERE key = 'order/1' ORDER BY seq") == once
-    assert (verify(board).erased_cases, found(board)) == (1, [])
+def test_erasing_twice_changes_nothing_more(stocked_board):
+    sell(stocked_board, "ann", 1)
+    forget(stocked_board, case="order/1")
+    once = sql(stocked_board, "SELECT * FROM audit WHERE key = 'order/1' ORDER BY seq")
+    forget(stocked_board, case="order/1")
+    assert sql(stocked_board, "SELECT * FROM audit WHERE key = 'order/1' ORDER BY seq") == once
+    assert (verify(stocked_board).erased_cases, found(stocked_board)) == (1, [])
 
 
-def test_erasure_is_no_cover_for_tampering(board):
+def test_erasure_is_no_cover_for_tampering(stocked_board):
     for who in ("ann", "bob", "cat", "dan"):
-        sell(board, who, who)
-    forget(board, "ann")
+        sell(stocked_board, who, who)
+    forget(stocked_board, "ann")
 
     def rewrite(id):
         first = (
             f"SELECT seq, entries, erased_digest FROM audit WHERE key = 'order/{id}' ORDER BY seq"
         )
-        seq, text, original = sql(board, first)[0]
+        seq, text, original = sql(stocked_board, first)[0]
         original = original or audit.digest(text.encode())
         changed = "entries = replace(entries, 'test', 'else')"
-        sql(board, f"UPDATE audit SET {changed}, erased_digest = '{original}' WHERE seq = {seq}")
+        sql(
+            stocked_board,
+            f"UPDATE audit SET {changed}, erased_digest = '{original}' WHERE seq = {seq}",
+        )
         return seq
 
     # An erased row is changed. Another is made to look erased, and vouched for through the outbox.
     rows = [rewrite("ann"), rewrite("bob"), rewrite("cat")]
-    [(text,)] = sql(board, f"SELECT entries FROM audit WHERE seq = {rows[1]}")
+    [(text,)] = sql(stocked_board, f"SELECT entries FROM audit WHERE seq = {rows[1]}")
     forged = {"type": "erased", "vouchers": {str(rows[1]): audit.digest(text.encode())}}
-    board.wait(board.engine.board.write(lambda _, outbox: outbox.note("order/bob", "dpo", forged)))
-    sql(board, "UPDATE cases SET input = replace(input, 'MUG', 'JUG') WHERE key = 'order/dan'")
+    stocked_board.wait(
+        stocked_board.engine.board.write(lambda _, outbox: outbox.note("order/bob", "dpo", forged))
+    )
+    sql(
+        stocked_board,
+        "UPDATE cases SET input = replace(input, 'MUG', 'JUG') WHERE key = 'order/dan'",
+    )
     expected = [*(("changed", row) for row in rows), ("input_changed", "order/dan")]
-    assert found(board) == expected
+    assert found(stocked_board) == expected
 
     # Nor does a true erasure afterwards make them good.
     for id in ("ann", "bob", "cat", "dan"):
-        forget(board, case=f"order/{id}")
-    assert found(board) == expected
+        forget(stocked_board, case=f"order/{id}")
+    assert found(stocked_board) == expected
 
 
 @pytest.mark.parametrize("database_url", [None])
-def test_sqlite_keeps_no_stray_copy_in_a_page_that_was_split(board):
+def test_sqlite_keeps_no_stray_copy_in_a_page_that_was_split(stocked_board):
     chance, people = random.Random(3), [f"person{number:03}x" for number in range(40)]
     for _ in range(6):
         orders = [personal(chance.choice(people), chance.random(), 1) for _ in range(100)]
-        engine, table = board.engine, board.app.workflow("order")
+        engine, table = stocked_board.engine, stocked_board.app.workflow("order")
         given = [engine.submission(table, each["id"], Order(**each), "test") for each in orders]
-        board.wait(engine.submit(given))
-        board.settle()
-    folder = Path(board.config.database_url.removeprefix("sqlite:///")).parent
+        stocked_board.wait(engine.submit(given))
+        stocked_board.settle()
+    folder = Path(stocked_board.config.database_url.removeprefix("sqlite:///")).parent
     for who in people[:10]:
-        assert forget(board, who).notes == []
+        assert forget(stocked_board, who).notes == []
     assert {who: files_with(folder, who) for who in people[:10]} == {who: [] for who in people[:10]}
-    assert found(board) == []
+    assert found(stocked_board) == []

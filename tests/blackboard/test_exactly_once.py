@@ -9,8 +9,7 @@ from phaseboard import Outage, Wait, tool
 from phaseboard.blackboard.records import case_key
 from phaseboard.engine.engine import Engine
 from phaseboard.shop.inventory import catalog
-from tests.support.errands import Errand, errands, stamp
-from tests.support.mishaps import (
+from tests.support.board_faults import (
     claim,
     expire_leases,
     lose_redis,
@@ -20,7 +19,8 @@ from tests.support.mishaps import (
     unheard,
     upkeep,
 )
-from tests.support.shops import buy, open_shop, stock
+from tests.support.errand_app import Errand, errands, stamp
+from tests.support.shops import buy, shop_board, stock
 
 PATH = ["first", "second", "finished"]
 
@@ -39,8 +39,8 @@ def send_word(board, case):
     board.wait(board.engine.board.write(wake))
 
 
-def test_an_accepted_case_that_never_reached_the_board_is_placed(board_of, database_url):
-    board = board_of(errands(), database_url=database_url)
+def test_an_accepted_case_that_never_reached_the_board_is_placed(open_checked_board, database_url):
+    board = open_checked_board(errands(), database_url=database_url)
     with unheard(board, "create"):
         case = board.run({}).expect("initial")
     upkeep(board)
@@ -49,8 +49,8 @@ def test_an_accepted_case_that_never_reached_the_board_is_placed(board_of, datab
 
 
 @pytest.mark.parametrize("creator", ["first", "controller"])
-def test_a_late_creation_never_revives_a_finished_run(board_of, creator):
-    board, held = board_of(errands()), []
+def test_a_late_creation_never_revives_a_finished_run(open_checked_board, creator):
+    board, held = open_checked_board(errands()), []
 
     async def hold(run, script, _):
         if script != "create":
@@ -71,8 +71,8 @@ def test_a_late_creation_never_revives_a_finished_run(board_of, creator):
     assert case.path == PATH
 
 
-def test_two_writers_return_to_the_short_way_after_a_case_was_placed(board_of):
-    board = board_of(errands())
+def test_two_writers_return_to_the_short_way_after_a_case_was_placed(open_checked_board):
+    board = open_checked_board(errands())
     other = board.wait(Engine(board.app, board.config).__aenter__())
     with unheard(board, "create"):
         for _ in range(8):
@@ -102,7 +102,7 @@ def test_each_script_may_arrive_twice():
             await run()
         return await run()
 
-    with open_shop() as board, scripts(board, twice):
+    with shop_board() as board, scripts(board, twice):
         sold, cancelled = buy(board, "sold", 3), buy(board, "cancelled")
         cancelled.cancel()
         restock = ("MUG", "delivery", 5, "A delivery", "ann")
@@ -113,11 +113,11 @@ def test_each_script_may_arrive_twice():
         assert len(cancelled.events("cancel_requested")) == 1
 
 
-def test_a_commit_whose_answer_is_lost_is_sent_again_and_counts_once(board_of):
+def test_a_commit_whose_answer_is_lost_is_sent_again_and_counts_once(open_checked_board):
     async def act(case, tools):
         await tools.call(stamp, Errand())
 
-    board, answered = board_of(errands(act)), set()
+    board, answered = open_checked_board(errands(act)), set()
 
     async def lose_first_answer(run, script, args):
         answer = await run()
@@ -135,8 +135,8 @@ def test_a_commit_whose_answer_is_lost_is_sent_again_and_counts_once(board_of):
 
 
 @pytest.mark.parametrize("moment", ["ready", "working", "waiting", "undelivered"])
-def test_a_wake_is_not_lost_whenever_it_comes(board_of, moment):
-    board = board_of(errands(needs_word))
+def test_a_wake_is_not_lost_whenever_it_comes(open_checked_board, moment):
+    board = open_checked_board(errands(needs_word))
     case = board.submit({})
     if moment == "working":
         [turn] = claim(board, "first")
@@ -154,11 +154,11 @@ def test_a_wake_is_not_lost_whenever_it_comes(board_of, moment):
     assert (case.path, len(case.events("word"))) == (PATH, 1)
 
 
-def test_a_wake_does_not_keep_its_case_spinning(board_of):
+def test_a_wake_does_not_keep_its_case_spinning(open_checked_board):
     async def wait_for_good(case, tools):
         raise Wait("word")
 
-    board = board_of(errands(wait_for_good))
+    board = open_checked_board(errands(wait_for_good))
     case = board.submit({})
     [turn] = claim(board, "first")
     send_word(board, case)
@@ -167,8 +167,8 @@ def test_a_wake_does_not_keep_its_case_spinning(board_of):
     assert len(case.expect(waiting_on="word").events("waiting")) == 2
 
 
-def test_a_deadline_ends_a_wait_even_after_a_rebuild(board_of):
-    board = board_of(errands(needs_word, deadline=timedelta(hours=1)))
+def test_a_deadline_ends_a_wait_even_after_a_rebuild(open_checked_board):
+    board = open_checked_board(errands(needs_word, deadline=timedelta(hours=1)))
     case = board.run({})
     board.wait(board.engine.catch_up())
     lose_redis(board)
@@ -180,7 +180,7 @@ def test_a_deadline_ends_a_wait_even_after_a_rebuild(board_of):
 
 
 @pytest.fixture
-def one_shot(board_of):
+def unrepeatable_tool(open_checked_board):
     """A board whose agent calls a tool that is not safe to repeat, and the list of its runs."""
     runs = []
 
@@ -191,11 +191,11 @@ def one_shot(board_of):
     async def act(case, tools):
         await tools.call(fire, Errand())
 
-    return board_of(errands(act, tools=[fire])), runs
+    return open_checked_board(errands(act, tools=[fire])), runs
 
 
-def test_a_call_that_is_not_idempotent_goes_to_a_person_if_redis_forgot_it(one_shot):
-    board, runs = one_shot
+def test_a_call_that_is_not_idempotent_goes_to_a_person_if_redis_forgot_it(unrepeatable_tool):
+    board, runs = unrepeatable_tool
     case = board.run({})
     lose_redis(board)
     upkeep(board)
@@ -206,8 +206,8 @@ def test_a_call_that_is_not_idempotent_goes_to_a_person_if_redis_forgot_it(one_s
     assert len(runs) == 2
 
 
-def test_a_stalled_worker_cannot_make_a_call_that_is_not_idempotent(one_shot):
-    board, runs = one_shot
+def test_a_stalled_worker_cannot_make_a_call_that_is_not_idempotent(unrepeatable_tool):
+    board, runs = unrepeatable_tool
     case = board.submit({})
     [stalled] = claim(board, "first")
     expire_leases(board)
@@ -216,8 +216,8 @@ def test_a_stalled_worker_cannot_make_a_call_that_is_not_idempotent(one_shot):
     assert (case.phase, len(runs)) == ("finished", 1)
 
 
-def test_an_outage_before_such_a_call_parks_nothing(one_shot, monkeypatch):
-    board, runs = one_shot
+def test_an_outage_before_such_a_call_parks_nothing(unrepeatable_tool, monkeypatch):
+    board, runs = unrepeatable_tool
     case = board.submit({})
 
     async def away(*_):

@@ -4,14 +4,14 @@ import pytest
 
 from phaseboard.blackboard import queries
 from phaseboard.shop.orders.model import Order
-from tests.support.shops import open_shop, order
+from tests.support.shops import order, shop_board
 
 
 @pytest.mark.parametrize("few", [3, 5000])
 def test_any_mix_of_filters_finds_just_what_fits_page_by_page(database_url, monkeypatch, few):
     monkeypatch.setattr(queries, "FEW", few)
     chance, buyers = random.Random(few), {}
-    with open_shop(1000, database_url=database_url) as board:
+    with shop_board(1000, database_url=database_url) as board:
         for number in range(40):
             id = f"{chance.choice('ab')}{number}"
             buyers[id] = {

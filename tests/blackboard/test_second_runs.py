@@ -7,7 +7,7 @@ from phaseboard.api.erasure import Erasure, erase
 from phaseboard.contracts.errors import Conflict
 from phaseboard.testing import TestBoard
 from tests.support.audits import back_up, found, restore, restored_board
-from tests.support.errands import Errand, errands
+from tests.support.errand_app import Errand, errands
 from tests.support.shops import buy
 
 
@@ -33,9 +33,9 @@ def test_a_tool_that_must_not_repeat_waits_for_a_person(tmp_path):
         assert (sent, found(board)) == (["old", "new", "old"], [])
 
 
-def test_an_erased_order_cannot_run_again(board):
-    case = buy(board, 1, token="declined")
-    board.settle()
-    board.wait(erase(board.engine, Erasure(case="order/1"), "test"))
+def test_an_erased_order_cannot_run_again(stocked_board):
+    case = buy(stocked_board, 1, token="declined")
+    stocked_board.settle()
+    stocked_board.wait(erase(stocked_board.engine, Erasure(case="order/1"), "test"))
     with pytest.raises(Conflict, match="erased"):
         case.retry()

@@ -64,53 +64,57 @@ def damages(n):
 
 
 @pytest.fixture
-def sold(board):
-    """Row 1 is the catalog's, and row N the whole history of order N."""
-    board.wait(board.engine.catch_up())
+def sold_board(stocked_board):
+    """`stocked_board` after sales: audit row 1 is the catalog's, and row N all of order N."""
+    stocked_board.wait(stocked_board.engine.catch_up())
     for number in range(2, ROWS + 1):
-        case = buy(board, number)
+        case = buy(stocked_board, number)
         for agent in ("validation", "inventory", "payment", "fulfillment"):
-            board.step(agent)
-        board.wait(board.engine.catch_up())
+            stocked_board.step(agent)
+        stocked_board.wait(stocked_board.engine.catch_up())
         case.expect("confirmation")
-    return board
+    return stocked_board
 
 
-def test_the_first_damaged_row_is_named(sold):
-    whole = verify(sold)
+def test_the_first_damaged_row_is_named(sold_board):
+    whole = verify(sold_board)
     assert (whole.rows, whole.cases, whole.transitions, whole.faults) == (ROWS, 7, 35, 0)
-    sql(sold, *(f"CREATE TABLE kept_{name} AS SELECT * FROM {name}" for name in TABLES))
+    sql(sold_board, *(f"CREATE TABLE kept_{name} AS SELECT * FROM {name}" for name in TABLES))
     for n in (1, random.Random(7).randrange(2, ROWS), ROWS):
         for statements, code, row in damages(n):
-            sql(sold, *statements)
-            assert found(sold)[0] == (code, row), statements
+            sql(sold_board, *statements)
+            assert found(sold_board)[0] == (code, row), statements
             for name in TABLES:
-                sql(sold, f"DELETE FROM {name}", f"INSERT INTO {name} SELECT * FROM kept_{name}")
+                sql(
+                    sold_board,
+                    f"DELETE FROM {name}",
+                    f"INSERT INTO {name} SELECT * FROM kept_{name}",
+                )
 
 
-def test_a_cut_is_not_healed_by_the_rows_that_follow(sold):
-    sql(sold, *cut(5))
-    buy(sold, "next")
-    assert found(sold)[0] == ("changed", 6)
+def test_a_cut_is_not_healed_by_the_rows_that_follow(sold_board):
+    sql(sold_board, *cut(5))
+    buy(sold_board, "next")
+    assert found(sold_board)[0] == ("changed", 6)
 
 
-def test_only_a_kept_head_shows_that_the_whole_database_was_wound_back(sold):
-    [(seal,)] = sql(sold, "SELECT mac FROM partitions")
-    earlier = verify(sold).heads
-    buy(sold, "later")
-    later = verify(sold).heads
-    assert found(sold, earlier + later) == []
+def test_only_a_kept_head_shows_that_the_whole_database_was_wound_back(sold_board):
+    [(seal,)] = sql(sold_board, "SELECT mac FROM partitions")
+    earlier = verify(sold_board).heads
+    buy(sold_board, "later")
+    later = verify(sold_board).heads
+    assert found(sold_board, earlier + later) == []
 
-    sql(sold, *cut(ROWS), f"UPDATE partitions SET mac = '{seal}'")
-    assert found(sold, earlier) == []
-    assert found(sold, later) == [("head_missing", ROWS + 1)]
+    sql(sold_board, *cut(ROWS), f"UPDATE partitions SET mac = '{seal}'")
+    assert found(sold_board, earlier) == []
+    assert found(sold_board, later) == [("head_missing", ROWS + 1)]
 
 
-def test_the_register_must_agree_with_the_log(sold):
+def test_the_register_must_agree_with_the_log(sold_board):
     forged = "UPDATE cases SET input = replace(input, 'MUG', 'JUG') WHERE key = 'order/2'"
-    sql(sold, forged, "UPDATE cases SET amount = '1.00 USD' WHERE key = 'order/3'")
-    sql(sold, "DELETE FROM cases WHERE key = 'order/4'")
-    assert found(sold) == [
+    sql(sold_board, forged, "UPDATE cases SET amount = '1.00 USD' WHERE key = 'order/3'")
+    sql(sold_board, "DELETE FROM cases WHERE key = 'order/4'")
+    assert found(sold_board) == [
         ("input_changed", "order/2"),
         ("register_differs", "order/3"),
         ("case_missing", "order/4"),
@@ -133,35 +137,40 @@ def test_the_register_must_agree_with_the_log(sold):
 )
 @pytest.mark.parametrize("database_url", [None])
 def test_a_step_that_was_not_allowed_is_named_although_it_is_chained(
-    board, code, run, version, event
+    stocked_board, code, run, version, event
 ):
-    buy(board, 1)
-    rows = verify(board).rows
+    buy(stocked_board, 1)
+    rows = verify(stocked_board).rows
     entry = Entry("order/1", run, version, 0, "x", {}, msgspec.Raw(json.dumps([event])))
 
     def append(conn):
-        audit.append(conn, board.config.audit_key, audit.lock_head(conn, 0), {"order/1": [entry]})
+        audit.append(
+            conn, stocked_board.config.audit_key, audit.lock_head(conn, 0), {"order/1": [entry]}
+        )
 
-    board.engine.database.transact(append)
-    assert found(board)[0] == (code, rows + 1)
+    stocked_board.engine.database.transact(append)
+    assert found(stocked_board)[0] == (code, rows + 1)
 
 
-def test_another_key_is_refused_rather_than_called_tampering(board):
-    with board.engine.database.snapshot() as conn, pytest.raises(Misconfigured, match="audit key"):
+def test_another_key_is_refused_rather_than_called_tampering(stocked_board):
+    with (
+        stocked_board.engine.database.snapshot() as conn,
+        pytest.raises(Misconfigured, match="audit key"),
+    ):
         verification.verify(conn, b"another key altogether")
 
 
-def test_replay_gives_the_case_as_it_was_at_each_step(board):
-    case, seen = buy(board, 1, 50), []
+def test_replay_gives_the_case_as_it_was_at_each_step(stocked_board):
+    case, seen = buy(stocked_board, 1, 50), []
     for act in (
-        *(lambda a=a: board.step(a) for a in ("validation", "inventory", "payment")),
+        *(lambda a=a: stocked_board.step(a) for a in ("validation", "inventory", "payment")),
         case.approve,
     ):
         act()
-        shown = board.wait(board.engine.case("order", "1"))
+        shown = stocked_board.wait(stocked_board.engine.case("order", "1"))
         seen.append((int(shown.fields["version"]), case.phase, case.status, set(shown.results)))
-    board.wait(board.engine.catch_up())
-    steps = board.wait(board.engine.database.read(replay.steps, "order/1"))
+    stocked_board.wait(stocked_board.engine.catch_up())
+    steps = stocked_board.wait(stocked_board.engine.database.read(replay.steps, "order/1"))
     for version, *standing in seen:
         state = replay.state_after(steps[:version])
         assert [state["current_phase"], state["status"], set(state["results"])] == standing
@@ -169,14 +178,14 @@ def test_replay_gives_the_case_as_it_was_at_each_step(board):
 
 
 @pytest.mark.parametrize("database_url", [None])
-def test_the_commands(sold, tmp_path, capfd):
+def test_the_commands(sold_board, tmp_path, capfd):
     def run(command, *arguments):
         capfd.readouterr()
-        with settings(**stores_of(sold)):
+        with settings(**stores_of(sold_board)):
             command(*arguments, data=tmp_path / "data")
         return capfd.readouterr().out
 
-    buy(sold, "unarchived")
+    buy(sold_board, "unarchived")
     heads = tmp_path / "heads"
     heads.write_text(run(commands.head) * 2, encoding="utf-8-sig", newline="\r\n")
     assert "still has the 2 heads" in run(commands.verify, heads)
@@ -186,8 +195,8 @@ def test_the_commands(sold, tmp_path, capfd):
     assert "charge_card, transition" in run(commands.replay, "2")
     assert json.loads(run(commands.replay, "2", 2))["amount"] == "25.00 USD"
 
-    sql(sold, *cut(ROWS))
-    damaged = System(tmp_path).run("audit", "verify", "--heads", heads, **stores_of(sold))
+    sql(sold_board, *cut(ROWS))
+    damaged = System(tmp_path).run("audit", "verify", "--heads", heads, **stores_of(sold_board))
     assert damaged.returncode == 1
     assert "Row 9 of partition 0 is missing" in damaged.stdout
     assert "Row 9 of partition 0 is a head that you kept" in damaged.stdout

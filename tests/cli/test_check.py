@@ -7,9 +7,8 @@ import pytest
 from pydantic import BaseModel
 
 from phaseboard import App, Case, Edge, Final, Misconfigured, Phase, State, Workflow
-from phaseboard.cli.main import main
 from phaseboard.phases.graph import mermaid
-from tests.contracts.small import Sum, payer, small_app
+from tests.support.small_app import Sum, payer, small_app
 
 
 class Other(BaseModel):
@@ -38,19 +37,14 @@ def broken_state():
 
 
 @pytest.fixture
-def command(monkeypatch, capsys, tmp_path):
-    """Runs a command in this process, on the App that it is given."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PHASEBOARD_DATA", str(tmp_path / "data"))
+def command_on_app(command, monkeypatch):
+    """`command_on_app(line, app)` runs a command on that App, and gives its status and output."""
     monkeypatch.setattr(sys, "path", list(sys.path))
 
     def run(line, app=None):
         monkeypatch.setitem(sys.modules, "mine", SimpleNamespace(app=app))
-        words = line.split() + (["--app", "mine:app"] if app else [])
-        monkeypatch.setattr(sys, "argv", ["phaseboard", *words])
-        with pytest.raises(SystemExit) as ending:
-            main()
-        return ending.value.code, "".join(capsys.readouterr())
+        ran = command(*line.split(), *(["--app", "mine:app"] if app else []))
+        return ran.status, ran.out + ran.err
 
     return run
 
@@ -72,8 +66,8 @@ def command(monkeypatch, capsys, tmp_path):
         (small_app(state=broken_state()), "The initial Other breaks"),
     ],
 )
-def test_check_names_the_problem(command, app, problem):
-    status, said = command("check --no-orders", app)
+def test_check_names_the_problem(command_on_app, app, problem):
+    status, said = command_on_app("check --no-orders", app)
     assert status == 1 and problem in said
 
 
@@ -100,51 +94,57 @@ def test_a_slip_in_a_declaration_is_named_where_it_is_made(declare, problem):
         declare()
 
 
-def test_check_shows_what_only_observes_and_needs_no_data_folder(command, tmp_path):
-    status, said = command("check", small_app(payer(observe=True)[0]))
+def test_check_shows_what_only_observes_and_needs_no_data_folder(command_on_app, tmp_path):
+    status, said = command_on_app("check", small_app(payer(observe=True)[0]))
     assert status == 0 and "Observe only: the tool pay" in said and "order@1" in said
     assert list(tmp_path.iterdir()) == []
 
 
-def test_an_export_is_kept_and_checked_against(command):
+def test_an_export_is_kept_and_checked_against(command_on_app):
     old, new = small_app(payer(idempotent=True)[0]), small_app(payer()[0])
-    assert command("export contracts out", old)[0] == command("export contracts out", old)[0] == 0
-    assert command("check --against out --contracts out", old)[0] == 0
+    assert (
+        command_on_app("export contracts out", old)[0]
+        == command_on_app("export contracts out", old)[0]
+        == 0
+    )
+    assert command_on_app("check --against out --contracts out", old)[0] == 0
     for line, problem in (
         ("check --against out", "1 breaking change since out:\ntool pay v1: 'idempotent' no"),
         ("check --contracts out", "tool pay v1 has drifted"),
         ("export contracts out", "higher version"),
     ):
-        status, said = command(line, new)
+        status, said = command_on_app(line, new)
         assert status == 1 and problem in said
-    assert command("export contracts out", small_app(payer(version=2)[0]))[0] == 0
-    assert command("check --against out", small_app(payer(version=2)[0]))[0] == 0
-    assert command("check --against missing", old)[0] == 2
+    assert command_on_app("export contracts out", small_app(payer(version=2)[0]))[0] == 0
+    assert command_on_app("check --against out", small_app(payer(version=2)[0]))[0] == 0
+    assert command_on_app("check --against missing", old)[0] == 2
 
 
-def test_the_contracts_setting_binds_the_order_app(command, monkeypatch, tmp_path):
-    assert command("export contracts out")[0] == 0
+def test_the_contracts_setting_binds_the_order_app(command_on_app, monkeypatch, tmp_path):
+    assert command_on_app("export contracts out")[0] == 0
     monkeypatch.setenv("PHASEBOARD_CONTRACTS", "out")
-    assert "Imported: tool charge_card v1." in command("check")[1]
-    assert command("export contracts out", small_app())[0] == 0
-    assert "small v1 is for a workflow that the App does not have" in command("check")[1]
+    assert "Imported: tool charge_card v1." in command_on_app("check")[1]
+    assert command_on_app("export contracts out", small_app())[0] == 0
+    assert "small v1 is for a workflow that the App does not have" in command_on_app("check")[1]
 
 
-def test_a_draft_from_a_file_of_calls(command, tmp_path):
+def test_a_draft_from_a_file_of_calls(command_on_app, tmp_path):
     calls = tmp_path / "calls.jsonl"
     lines = ['{"arguments": {"fee": "1.50"}, "output": 1}', "", '{"type": "transition"}']
     calls.write_text("\r\n".join(lines), "utf-8-sig")
-    _, said = command("draft contract pay --calls calls.jsonl")
+    _, said = command_on_app("draft contract pay --calls calls.jsonl")
     assert json.loads(said)["properties"]["input"]["properties"]["fee"]["maximum"] == 1.5
     calls.write_text('\n{"arguments": {}}')
-    status, said = command("draft contract pay --calls calls.jsonl")
+    status, said = command_on_app("draft contract pay --calls calls.jsonl")
     assert status == 2 and "line 2" in said
 
 
-def test_graph_draws_orders_or_the_given_app(command):
-    assert "    validating --> inventory_check" in command("graph")[1]
+def test_graph_draws_orders_or_the_given_app(command_on_app):
+    assert "    validating --> inventory_check" in command_on_app("graph")[1]
     edges = [Edge("ok", label="a;b", after=[wrong_count], observe=True)]
-    assert command("graph", small_app(edges=edges, deadline=timedelta(1)))[1].splitlines() == [
+    assert command_on_app("graph", small_app(edges=edges, deadline=timedelta(1)))[
+        1
+    ].splitlines() == [
         "stateDiagram-v2",
         "    [*] --> work",
         "    work --> ok: a#59;b [wrong_count] (observe only)",

@@ -1,11 +1,11 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from phaseboard.cli.main import COMMANDS
 from phaseboard.cli.output import say, say_table
+from tests.support.paths import ROOT
 
 NAMES = [name for section in COMMANDS.values() for name in section]
 
@@ -25,7 +25,7 @@ def test_every_command_has_help_and_is_in_the_manual(command, name):
     done = command(*name.split(), "--help")
     assert done.status == 0
     assert done.out.startswith(f"Usage: phaseboard {name} ")
-    manual = Path(__file__).parents[2] / "docs/commands.md"
+    manual = ROOT / "docs/commands.md"
     assert f"`{name}" in manual.read_text(encoding="utf-8")
 
 

@@ -12,8 +12,8 @@ from phaseboard import App, Invalid, Misconfigured, tool
 from phaseboard.contracts.changes import breaking_changes
 from phaseboard.contracts.documents import read_contracts
 from phaseboard.contracts.drafting import draft
-from tests.contracts.small import Sum, payer, small_app
 from tests.support.shops import buy, shop_app, stock_up
+from tests.support.small_app import Sum, payer, small_app
 
 
 def export(app, folder, edit=lambda document: None, only=""):
@@ -44,22 +44,22 @@ def changes(old, new):
     return "\n".join(breaking_changes(old.export_contracts(), new.export_contracts()))
 
 
-def test_an_imported_limit_binds_that_app_alone(start, tmp_path):
+def test_an_imported_limit_binds_that_app_alone(open_board, tmp_path):
     pay, paid = payer()
     bound = small_app(pay)
     bound.load_contracts(export(bound, tmp_path, at_most(100), only="pay"))
-    board = start(bound)
+    board = open_board(bound)
     board.run(Sum(amount=100)).expect("ok")
     refused = board.run(Sum(amount=101)).expect("bad", reason="input_contract")
     assert refused.reason.message == "input.amount does not fit tool pay v1: maximum is 100."
-    start(small_app(pay)).run(Sum(amount=102)).expect("ok")
+    open_board(small_app(pay)).run(Sum(amount=102)).expect("ok")
     assert paid == [100, 102]
 
 
-def test_an_imported_workflow_judges_input_and_results(start, tmp_path):
+def test_an_imported_workflow_judges_input_and_results(open_board, tmp_path):
     app = small_app(act=lambda case, _: Sum(amount=case.input.amount * 2))
     app.load_contracts(export(app, tmp_path, at_most(100)))
-    board = start(app)
+    board = open_board(app)
     board.run(Sum(amount=50)).expect("ok")
     board.run(Sum(amount=51)).expect("bad", reason="edge_contract")
     with pytest.raises(Invalid, match="maximum is 100"):
@@ -95,12 +95,12 @@ def test_an_import_says_which_python_rules_did_not_travel(tmp_path):
     assert theirs.notes() == ["Imported: tool pay v1."]
 
 
-def test_the_order_app_accepts_its_own_export(start, tmp_path):
+def test_the_order_app_accepts_its_own_export(open_board, tmp_path):
     app = shop_app()
     app.load_contracts(export(app, tmp_path))
     assert len(app.imported) == len(app.tools) + len(app.workflows)
     assert breaking_changes(read_contracts(tmp_path), app.export_contracts()) == []
-    stock_up(board := start(app))
+    stock_up(board := open_board(app))
     case = buy(board, 1)
     board.settle()
     case.expect("confirmation")
@@ -206,13 +206,13 @@ def test_a_draft_accepts_every_call_that_it_was_made_from(values):
     assert [contract.judge("input", value) for value in values] == [True] * len(values)
 
 
-def test_a_draft_is_enforced_once_reviewed(start, tmp_path):
+def test_a_draft_is_enforced_once_reviewed(open_board, tmp_path):
     pay, _ = payer()
-    board = start(small_app(pay))
+    board = open_board(small_app(pay))
     calls = [board.run(Sum(amount=n, memo="private")).events("tool_call")[0] for n in (5, 20)]
     text = draft("pay", calls).text()
     assert "private" not in text
     (tmp_path / "pay.json").write_text(text.replace('"draft": true', '"draft": false'), "utf-8-sig")
     app = small_app(pay)
     app.load_contracts(tmp_path)
-    start(app).run(Sum(amount=21)).expect(reason="input_contract")
+    open_board(app).run(Sum(amount=21)).expect(reason="input_contract")

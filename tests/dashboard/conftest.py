@@ -1,19 +1,17 @@
 from itertools import count
-from pathlib import Path
 
 import pytest
 
+from tests.support.paths import ROOT
 from tests.support.system import System
 
-ROOT = Path(__file__).resolve().parents[2]
 
-
-class Shop(System):
+class Dashboard(System):
     """A real shop with a workflow of the user's own beside it."""
 
     def __init__(self, folder, **settings):
         usual = {"payments": "sandbox", "approval_limits": "USD=500"}
-        super().__init__(folder, cwd=ROOT, app="tests.dashboard.chores:app", **usual | settings)
+        super().__init__(folder, cwd=ROOT, app="tests.dashboard.chore_app:app", **usual | settings)
         self._numbers = count(1)
 
     def fresh(self, prefix):
@@ -43,15 +41,16 @@ class Shop(System):
 
 
 @pytest.fixture(scope="module")
-def shop(tmp_path_factory):
+def dashboard(tmp_path_factory):
+    """The module's running Dashboard, which must log no traceback."""
     settings = {"allowed_hosts": "Board.example, *.shop.example", "webhook_networks": "127.0.0.1"}
-    with Shop(tmp_path_factory.mktemp("shop"), **settings).up() as system:
+    with Dashboard(tmp_path_factory.mktemp("shop"), **settings).up() as system:
         yield system
         assert "Traceback" not in system.log()
 
 
 @pytest.fixture
-def new_shop(tmp_path):
-    """One of the test's own, which is not started yet."""
-    with Shop(tmp_path) as system:
+def new_dashboard(tmp_path):
+    """A Dashboard of this test's own, which is not started yet."""
+    with Dashboard(tmp_path) as system:
         yield system

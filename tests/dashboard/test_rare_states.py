@@ -15,7 +15,7 @@ from phaseboard.shop.fulfillment import picking
 from phaseboard.shop.orders.model import Order
 from phaseboard.shop.payment.providers.sandbox import Sandbox
 from phaseboard.storage import rows
-from tests.support.shops import buy, open_shop, order
+from tests.support.shops import buy, order, shop_board
 
 TOKEN = "the-admin-token-of-the-tests"
 
@@ -40,7 +40,7 @@ def test_an_unknown_payment_a_hold_and_books_that_differ_need_a_person(database_
         raise Outage("provider_down", "The provider is silent.")
 
     settings = {"shipping": "warehouse"}
-    with open_shop(settings=settings, database_url=database_url) as board, reading(board) as read:
+    with shop_board(settings=settings, database_url=database_url) as board, reading(board) as read:
         buy(board, "held")
         board.settle()
         board.wait(board.engine.board.write(picking.mark_possibly_shipped, ["held"]))
@@ -61,7 +61,7 @@ def test_an_unknown_payment_a_hold_and_books_that_differ_need_a_person(database_
 
 
 def test_the_board_counts_what_happened_and_an_erased_order_is_still_shown(database_url):
-    with open_shop(100, database_url=database_url) as board, reading(board) as read:
+    with shop_board(100, database_url=database_url) as board, reading(board) as read:
         board.run(Order(**order(1), customer={"id": "c7", "name": "Secret Name"}), id="1")
         board.run(Order(**order(2, token="declined")), id="2")
         board.run(Order(**order(3, 50), customer={"id": "c7"}), id="3").reject(note="Secret Name")

@@ -8,10 +8,9 @@ from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
 
 from phaseboard.testing import TestBoard
-from tests.remote.test_langchain import ASK, Scripted, replies
-from tests.support.serving import serving
-
-ROOT = Path(__file__).parents[2]
+from tests.support.api_server import serving
+from tests.support.paths import ROOT
+from tests.support.scripted_langchain import ASK, Scripted, replies
 
 
 def blocks(page):

@@ -1,14 +1,14 @@
 import re
-from pathlib import Path
 
 from phaseboard.shop.imports.files.columns import ORDERS
+from tests.support.paths import ROOT
 
-PAGE = (Path(__file__).parents[2] / "docs" / "importing.md").read_text("utf-8")
+PAGE = (ROOT / "docs" / "importing.md").read_text("utf-8")
 
 
-def test_the_first_example_reads_as_the_page_says(read):
+def test_the_first_example_reads_as_the_page_says(read_entries):
     blocks = dict(re.findall(r"```(\w+)\n(.*?)```", PAGE, re.DOTALL))
-    good, bad = read(blocks["csv"])
+    good, bad = read_entries(blocks["csv"])
     assert (good.id, len(good.order.lines), bad.id) == ("1001", 2, "1002")
     assert bad.reason == blocks["text"].strip()
 

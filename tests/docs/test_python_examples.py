@@ -9,7 +9,8 @@ import ast
 
 import pytest
 
-from tests.support.pages import ROOT, blocks, run_python, save_files
+from tests.support.manual import blocks, run_python, save_files
+from tests.support.paths import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 

@@ -1,8 +1,9 @@
-"""The tutorial's steps that need a server. tests/test_docs.py runs the rest."""
+"""The tutorial's steps that need a server. test_python_examples.py runs the rest."""
 
 import shlex
 
-from tests.support.pages import ROOT, blocks, run_python, save_files
+from tests.support.manual import blocks, run_python, save_files
+from tests.support.paths import ROOT
 from tests.support.servers import eventually
 from tests.support.system import System
 

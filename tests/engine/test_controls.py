@@ -4,22 +4,22 @@ from phaseboard.blackboard import audit
 from phaseboard.client import Client, Forbidden
 
 
-def test_a_paused_phase_and_a_tool_that_is_off_hold_a_case_up(board, admin, command):
+def test_a_paused_phase_and_a_tool_that_is_off_hold_a_case_up(refund_board, refund_admin, command):
     assert "refund/deciding  paused  admin" in command("pause", "deciding").out
     assert command("pause", "refund/deciding").status == 0
-    case = board.run({"order": "small"}).expect("deciding", status="ready")
+    case = refund_board.run({"order": "small"}).expect("deciding", status="ready")
 
     command("tool", "off", "refund")
     command("resume", "deciding")
-    assert admin.controls() == {"paused": {}, "tools_off": {"refund": "admin"}}
-    board.settle()
+    assert refund_admin.controls() == {"paused": {}, "tools_off": {"refund": "admin"}}
+    refund_board.settle()
     case.expect("deciding", waiting_on="retry", reason="tool_off")
 
     assert "no tool is off" in command("tool", "on", "refund").out
-    board.advance(seconds=30)
+    refund_board.advance(seconds=30)
     case.expect("telling")
-    board.wait(board.engine.catch_up())
-    entries = board.wait(board.engine.database.read(audit.history, [""]))[""]
+    refund_board.wait(refund_board.engine.catch_up())
+    entries = refund_board.wait(refund_board.engine.database.read(audit.history, [""]))[""]
     assert [(e["name"], e["on"]) for x in entries for e in x.read_events() if "switch" in e] == [
         ("refund/deciding", True),
         ("refund", True),
@@ -28,7 +28,7 @@ def test_a_paused_phase_and_a_tool_that_is_off_hold_a_case_up(board, admin, comm
     ]
 
 
-def test_an_unknown_name_is_refused_with_the_known_ones(admin, command):
+def test_an_unknown_name_is_refused_with_the_known_ones(refund_admin, command):
     for words, hint in (
         (("pause", "decidng"), "refund/deciding"),
         (("pause", "closed"), "refund/telling"),
@@ -37,14 +37,14 @@ def test_an_unknown_name_is_refused_with_the_known_ones(admin, command):
     ):
         ran = command(*words)
         assert ran.status == 1 and hint in ran.err
-    assert admin.controls() == {"paused": {}, "tools_off": {}}
+    assert refund_admin.controls() == {"paused": {}, "tools_off": {}}
 
 
-def test_a_token_is_made_listed_held_to_its_role_and_revoked(admin, command):
+def test_a_token_is_made_listed_held_to_its_role_and_revoked(refund_admin, command):
     token = command("token", "create", "night shift", "--role", "approver").out.strip()
     listed = command("token", "list").out
     assert "night shift  approver" in listed and token not in listed
-    with Client(admin.url, token) as approver:
+    with Client(refund_admin.url, token) as approver:
         assert approver.controls()["paused"] == {}
         with pytest.raises(Forbidden, match="role admin"):
             approver.pause("deciding")

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from phaseboard import Misconfigured, Wait
 from phaseboard.engine.engine import Engine
 from phaseboard.testing import TestBoard
-from tests.support.errands import errands, nothing, table
-from tests.support.mishaps import raw
+from tests.support.board_faults import raw
+from tests.support.errand_app import errands, nothing, table
 from tests.support.promises import check_board
 
 
@@ -25,8 +25,8 @@ def refusal(board, app=None, **changes):
     return refused.value
 
 
-def test_a_changed_table_needs_a_new_version(board_of):
-    board = board_of(errands())
+def test_a_changed_table_needs_a_new_version(open_checked_board):
+    board = open_checked_board(errands())
     assert refusal(board, errands(then="other")).code == "table_changed"
     assert refusal(board, errands(tools=[])).code == "table_changed"
     board.app = errands(attempts=7)
@@ -34,8 +34,8 @@ def test_a_changed_table_needs_a_new_version(board_of):
     board.run({}).expect("finished")
 
 
-def test_old_cases_finish_on_their_own_table(board_of, database_url):
-    board = board_of(errands(needs_word), database_url=database_url)
+def test_old_cases_finish_on_their_own_table(open_checked_board, database_url):
+    board = open_checked_board(errands(needs_word), database_url=database_url)
     old = board.run({}, id="old")
     board.wait(board.engine.catch_up())
     second = table(version=2, then="other")
@@ -54,22 +54,22 @@ def test_old_cases_finish_on_their_own_table(board_of, database_url):
     old.expect("finished")
 
 
-def test_a_version_whose_cases_are_not_yet_archived_is_missed_too(board_of):
-    board = board_of(errands(needs_word))
+def test_a_version_whose_cases_are_not_yet_archived_is_missed_too(open_checked_board):
+    board = open_checked_board(errands(needs_word))
     board.run({})
     assert refusal(board, errands(nothing, table(version=2))).code == "version_in_use"
 
 
-def test_a_version_whose_last_case_has_only_just_ended_may_go(board_of):
-    board = board_of(errands())
+def test_a_version_whose_last_case_has_only_just_ended_may_go(open_checked_board):
+    board = open_checked_board(errands())
     case = board.run({})
     board.app = errands(nothing, table(version=2))
     board.restart()
     case.expect("finished")
 
 
-def test_newer_data_is_refused(board_of, database_url):
-    board = board_of(errands(), database_url=database_url)
+def test_newer_data_is_refused(open_checked_board, database_url):
+    board = open_checked_board(errands(), database_url=database_url)
     meta = board.engine.board.partitions[1].link.meta_key
     with raw(board) as link:
         link.hincrby(meta, "format", 1)
@@ -80,8 +80,8 @@ def test_newer_data_is_refused(board_of, database_url):
     assert refusal(board).code == "newer_data"
 
 
-def test_stores_and_keys_that_do_not_belong_together_are_refused(board_of, sqlite_url):
-    board = board_of(errands())
+def test_stores_and_keys_that_do_not_belong_together_are_refused(open_checked_board, sqlite_url):
+    board = open_checked_board(errands())
     case = board.submit({})
     assert refusal(board, database_url=sqlite_url).code == "foreign_board"
     assert refusal(board, audit_key=b"another key altogether").code == "audit_key"

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from phaseboard import Gateway, ModelAgent, Prompt, Refused
 from phaseboard.blackboard import tables
 from phaseboard.testing import TestBoard
-from tests.remote.refunds import Books, Complaint, Refund, look_up, refund, refund_app
-from tests.support.models import Script, call
+from tests.support.remote_refund_app import Books, Complaint, Refund, look_up, refund, refund_app
+from tests.support.scripted_models import Script, call
 
 SMALL = {"order": "small", "cents": 500}
 
@@ -28,7 +28,7 @@ async def corrigible(case, tools):
 
 
 @pytest.fixture
-def trial(command, monkeypatch):
+def command_on_agent(command, monkeypatch):
     """Runs a command on an App with this agent and these books."""
     monkeypatch.setattr("phaseboard.cli.evals.configure_logs", lambda _: None)
 
@@ -44,7 +44,7 @@ def write(path, *cases):
     return path
 
 
-def test_eval_scores_results_effects_and_routes_without_any_effect(trial, tmp_path):
+def test_eval_scores_results_effects_and_routes_without_any_effect(command_on_agent, tmp_path):
     books, small = Books(), {"input": {"order": "small"}}
     effects = [{"tool": "refund", "arguments": {"cents": 500}}]
     file = write(
@@ -54,7 +54,7 @@ def test_eval_scores_results_effects_and_routes_without_any_effect(trial, tmp_pa
         {"input": {"order": "large"}, "expect": {"next": "waiting on approval"}},
         small | {"id": 7, "outputs": {"refund": SMALL}, "expect": {"result": {"cents": 499}}},
     )
-    ran = trial(corrigible, books, "eval", "deciding", file)
+    ran = command_on_agent(corrigible, books, "eval", "deciding", file)
     assert (ran.status, books.refunds) == (1, [])
     assert ran.out.splitlines() == [
         "7: 0 of 3 right",
@@ -65,17 +65,22 @@ def test_eval_scores_results_effects_and_routes_without_any_effect(trial, tmp_pa
         "  Consistent: 4 of 4 (100%)",
         "  Refusals met: 12",
     ]
-    assert trial(corrigible, books, "eval", "deciding", file, "--min-score", 0.75).status == 0
+    assert (
+        command_on_agent(corrigible, books, "eval", "deciding", file, "--min-score", 0.75).status
+        == 0
+    )
 
 
-def test_eval_finds_an_agent_that_wavers(trial, tmp_path):
+def test_eval_finds_an_agent_that_wavers(command_on_agent, tmp_path):
     turns = itertools.count()
 
     async def wavering(case, tools):
         return await honest(case, tools) if next(turns) % 2 else 1 / 0
 
     file = write(tmp_path / "c", {"input": {"order": "small"}, "expect": {"next": "stopped"}})
-    out = trial(wavering, Books(), "eval", "deciding", file, "--repeats", 4, "--json").out
+    out = command_on_agent(
+        wavering, Books(), "eval", "deciding", file, "--repeats", 4, "--json"
+    ).out
     [case] = json.loads(out.splitlines()[-1])["cases"]
     assert (case["right"], case["consistent"]) == (2, False)
     assert case["error"].startswith("ZeroDivisionError")
@@ -91,14 +96,14 @@ def test_eval_finds_an_agent_that_wavers(trial, tmp_path):
         ({"expect": {"next": "x"}, "input": {}}, "order: Field required"),
     ],
 )
-def test_a_faulty_case_is_named_by_its_line(trial, tmp_path, line, cause):
+def test_a_faulty_case_is_named_by_its_line(command_on_agent, tmp_path, line, cause):
     file = write(tmp_path / "c", {"input": {"order": "small"}} | line)
-    ran = trial(honest, Books(), "eval", "deciding", file)
+    ran = command_on_agent(honest, Books(), "eval", "deciding", file)
     assert ran.status == 2 and "line 1" in ran.err and cause in ran.err
 
 
 def test_shadow_replays_the_record_shows_differences_and_changes_nothing(
-    trial, monkeypatch, database_url
+    command_on_agent, monkeypatch, database_url
 ):
     books = Books()
 
@@ -121,20 +126,20 @@ def test_shadow_replays_the_record_shows_differences_and_changes_nothing(
                 return [conn.execute(sa.select(table)).all() for table in watched]
 
         before = stored()
-        same = trial(corrigible, books, "shadow", "deciding")
+        same = command_on_agent(corrigible, books, "shadow", "deciding")
         assert (same.status, same.out.splitlines()[1]) == (0, "  Runs as recorded: 2 of 2 (100%)")
-        other = trial(overpaying, books, "shadow", "deciding")
+        other = command_on_agent(overpaying, books, "shadow", "deciding")
         assert other.status == 1
         assert other.out.splitlines()[:3] == [
             "s: 0 of 1 as recorded",
             '  result: recorded {"order": "small", "cents": 500}, got null',
             '  next: recorded "telling", got "parked"',
         ]
-        assert "'nope'" in trial(honest, books, "shadow", "deciding", "--id", "nope").err
+        assert "'nope'" in command_on_agent(honest, books, "shadow", "deciding", "--id", "nope").err
         assert (stored(), books.refunds) == (before, [500, 90_000])
 
 
-def test_shadow_asks_the_model_again_despite_its_memos_and_its_cache(trial, monkeypatch):
+def test_shadow_asks_the_model_again_despite_its_memos_and_its_cache(command_on_agent, monkeypatch):
     def model_agent(*answers):
         script, prompt = Script(*answers), Prompt(name="refund", version=1, instructions="Refund.")
         return ModelAgent(Gateway(script.model), prompt, finish=refund)
@@ -145,7 +150,7 @@ def test_shadow_asks_the_model_again_despite_its_memos_and_its_cache(trial, monk
         board.wait(board.engine.catch_up())
         monkeypatch.setenv("PHASEBOARD_REDIS_URL", board.config.redis_url)
         monkeypatch.setenv("PHASEBOARD_DATABASE_URL", board.config.database_url)
-        assert trial(old, books, "shadow", "deciding").status == 0
+        assert command_on_agent(old, books, "shadow", "deciding").status == 0
         new = model_agent(call("note", text="Hm."), call("refund", **SMALL))
-        assert 'got [{"tool": "note"' in trial(new, books, "shadow", "deciding").out
+        assert 'got [{"tool": "note"' in command_on_agent(new, books, "shadow", "deciding").out
     assert (books.refunds, books.notes) == ([500], [])

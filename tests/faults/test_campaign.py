@@ -3,33 +3,38 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+from tests.support.paths import ROOT
 
 
-def campaign(arguments):
-    command = [sys.executable, "-m", "bench.campaign", *arguments.split()]
-    ended = subprocess.run(command, cwd=ROOT, capture_output=True, encoding="utf-8")
-    assert ended.stdout, ended.stderr
-    result = json.loads(ended.stdout)
-    assert ended.returncode == (not result["passed"])
-    return result
+@pytest.fixture
+def run_campaign():
+    """Runs bench/campaign with these arguments, and gives its result."""
+
+    def run(arguments):
+        command = [sys.executable, "-m", "bench.campaign", *arguments.split()]
+        ended = subprocess.run(command, cwd=ROOT, capture_output=True, encoding="utf-8")
+        assert ended.stdout, ended.stderr
+        result = json.loads(ended.stdout)
+        assert ended.returncode == (not result["passed"])
+        return result
+
+    return run
 
 
 @pytest.mark.usefixtures("postgres_server", "faketime")
-def test_the_promises_hold_through_every_kind_of_fault():
-    result = campaign("--database postgres --orders 2000 --faults 21")
+def test_the_promises_hold_through_every_kind_of_fault(run_campaign):
+    result = run_campaign("--database postgres --orders 2000 --faults 21")
     assert result["broken"] == {}
     assert len(result["kinds"]) >= 18
     assert result["seen"]["board_lost"]
 
 
 @pytest.mark.usefixtures("postgres_server")
-def test_the_promises_hold_through_a_failover_of_redis_cluster():
-    result = campaign("--cluster --orders 600 --faults 2 --kinds fail_over lose_redis")
+def test_the_promises_hold_through_a_failover_of_redis_cluster(run_campaign):
+    result = run_campaign("--cluster --orders 600 --faults 2 --kinds fail_over lose_redis")
     assert (result["broken"], result["faults"]) == ({}, 2)
 
 
@@ -41,8 +46,8 @@ def test_the_promises_hold_through_a_failover_of_redis_cluster():
         ("undo_mark", "5 money_kept"),
     ],
 )
-def test_taking_out_a_safeguard_is_caught(safeguard, rule):
+def test_taking_out_a_safeguard_is_caught(run_campaign, safeguard, rule):
     options = "--database sqlite --orders 300 --faults 1 --kinds stall_worker"
     # The stalled worker races the real ones for its cases, and may get no card order at all.
-    runs = (campaign(f"{options} --without {safeguard} --seed {seed}") for seed in range(1, 7))
+    runs = (run_campaign(f"{options} --without {safeguard} --seed {seed}") for seed in range(1, 7))
     assert any(rule in run["broken"] for run in runs)

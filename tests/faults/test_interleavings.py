@@ -19,7 +19,7 @@ from phaseboard import Conflict
 from phaseboard.engine import approvals as decisions
 from phaseboard.phases.routing import Route
 from phaseboard.testing import TestBoard
-from tests.support import mishaps
+from tests.support import board_faults
 from tests.support.promises import Told, check_board
 from tests.support.shops import buy, shop_app, stock, stock_up
 from tests.support.system import ORDER_AGENTS
@@ -49,7 +49,7 @@ class Shop(RuleBasedStateMachine):
 
     @rule(order=ORDERS, heard=st.booleans())
     def submit(self, order, heard):
-        with mishaps.unheard(self.board, None if heard else "create"):
+        with board_faults.unheard(self.board, None if heard else "create"):
             self.cases.append(buy(self.board, next(self.ids), *order))
         self.told.accepted.add(self.cases[-1].id)
 
@@ -61,20 +61,20 @@ class Shop(RuleBasedStateMachine):
     @rule(agents=st.sets(AGENTS, min_size=2))
     def claim(self, agents):
         for agent in sorted(agents):
-            self.held += mishaps.claim(self.board, agent)
+            self.held += board_faults.claim(self.board, agent)
 
     @precondition(lambda self: self.held)
     @rule(which=ANY)
     def commit(self, which):
         turn = self.held.pop(which % len(self.held))
-        assert mishaps.play(self.board, turn) == "committed"
+        assert board_faults.play(self.board, turn) == "committed"
 
     @precondition(lambda self: self.held)
     @rule(which=ANY)
     def crash_before_the_commit(self, which):
         turn = self.held.pop(which % len(self.held))
-        with mishaps.scripts(self.board, _swallow_last_commit):
-            mishaps.play(self.board, turn)
+        with board_faults.scripts(self.board, _swallow_last_commit):
+            board_faults.play(self.board, turn)
 
     @precondition(lambda self: self.held)
     @rule(which=ANY)
@@ -84,19 +84,19 @@ class Shop(RuleBasedStateMachine):
 
     @rule()
     def expire(self):
-        mishaps.expire_leases(self.board)
+        board_faults.expire_leases(self.board)
         self.stale, self.held = self.stale + self.held, []
 
     @precondition(lambda self: self.stale)
     @rule(which=ANY)
     def commit_late(self, which):
         turn = self.stale.pop(which % len(self.stale))
-        assert mishaps.play(self.board, turn) == "lease_lost"
+        assert board_faults.play(self.board, turn) == "lease_lost"
 
     @rule(which=ANY, heard=st.booleans())
     def cancel(self, which, heard):
         case = self.cases[which % len(self.cases)]
-        with suppress(Conflict), mishaps.unheard(self.board, None if heard else "signal"):
+        with suppress(Conflict), board_faults.unheard(self.board, None if heard else "signal"):
             self.board.wait(self.board.engine.cancel("order", case.id, "customer"))
             self.told.cancelled.add(case.id)
 
@@ -104,7 +104,7 @@ class Shop(RuleBasedStateMachine):
     def wake(self, decision, heard):
         board, person = self.board, decisions.Decider("ann")
         for request in board.approvals():
-            with mishaps.unheard(board, None if heard else "signal"):
+            with board_faults.unheard(board, None if heard else "signal"):
                 board.wait(decisions.decide(board.engine, request["id"], decision, person))
             self.told.decided[request["case_id"]] = decision
 
@@ -121,20 +121,20 @@ class Shop(RuleBasedStateMachine):
 
     @rule()
     def replicate(self):
-        self.replica = mishaps.copy_redis(self.board)
+        self.replica = board_faults.copy_redis(self.board)
 
     @rule()
     def fail_over(self):
         """To the replica, or to an empty Redis. Leases that it remembers have run out."""
         now = self.board.now
-        mishaps.lose_redis(self.board, self.replica)
-        mishaps.upkeep(self.board, now + timedelta(minutes=1))
+        board_faults.lose_redis(self.board, self.replica)
+        board_faults.upkeep(self.board, now + timedelta(minutes=1))
         self.expire()
 
     @invariant()
     def the_board_counts_and_times_its_cases(self):
         counted = self.board.wait(self.board.engine.board.census()).counts
-        with mishaps.raw(self.board) as link:
+        with board_faults.raw(self.board) as link:
             found = dict.fromkeys(counted, 0)
             for key in link.keys("*:case:*"):
                 group = tuple(
@@ -148,7 +148,7 @@ class Shop(RuleBasedStateMachine):
     def teardown(self):
         with self.board as board:
             self.expire()
-            mishaps.upkeep(board)
+            board_faults.upkeep(board)
             board.settle()
             while self.stale:
                 self.commit_late(0)

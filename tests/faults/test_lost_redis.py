@@ -6,7 +6,7 @@ import pytest
 
 from phaseboard.engine import approvals as decisions
 from phaseboard.shop.inventory import catalog
-from tests.support.mishaps import (
+from tests.support.board_faults import (
     copy_redis,
     lose_redis,
     partition_of,
@@ -16,7 +16,7 @@ from tests.support.mishaps import (
     upkeep,
 )
 from tests.support.promises import check_board
-from tests.support.shops import buy, open_shop, stock
+from tests.support.shops import buy, shop_board, stock
 
 AGENTS = ("validation", "inventory", "payment", "fulfillment")
 
@@ -44,7 +44,7 @@ def fall_back(board, kept, taken, loss):
 
 @pytest.mark.parametrize("loss", ["all", "archived", "unnoticed"])
 def test_an_order_is_charged_and_shipped_once_whatever_steps_are_lost(database_url, loss):
-    with open_shop(on_hand=100, database_url=database_url) as board:
+    with shop_board(on_hand=100, database_url=database_url) as board:
         for kept, taken in spans(4):
             case = buy(board, f"{kept}-{taken}")
             fall_back(board, kept, taken, loss)()
@@ -59,7 +59,7 @@ def test_an_order_is_charged_and_shipped_once_whatever_steps_are_lost(database_u
 @pytest.mark.parametrize("loss", ["all", "unnoticed"])
 @pytest.mark.parametrize("cancel_first", [True, False])
 def test_a_cancel_undoes_the_steps_that_redis_forgot(loss, cancel_first):
-    with open_shop() as board:
+    with shop_board() as board:
         for kept, taken in spans(3):
             case = buy(board, f"{kept}-{taken}")
             lose = fall_back(board, kept, taken, loss)
@@ -76,7 +76,7 @@ def test_a_cancel_undoes_the_steps_that_redis_forgot(loss, cancel_first):
 
 
 def test_a_shipped_order_does_not_fail_when_it_is_validated_again():
-    with open_shop() as board:
+    with shop_board() as board:
         given = {"id": "1", "currency": "USD", "customer": {"id": "c7"}}
         given |= {"lines": [{"sku": "MUG", "quantity": 2}], "payment": {"method": "invoice"}}
         case = board.run(given, id="1", workflow="order")
@@ -88,7 +88,7 @@ def test_a_shipped_order_does_not_fail_when_it_is_validated_again():
 
 
 def test_waiting_and_parked_orders_and_their_approvals_are_rebuilt(database_url):
-    with open_shop(on_hand=100, database_url=database_url) as board:
+    with shop_board(on_hand=100, database_url=database_url) as board:
         approved, undecided = buy(board, "approved", 41), buy(board, "undecided", 41)
         prepaid = {"id": "paid", "currency": "USD", "payment": {"method": "prepaid"}}
         prepaid["lines"] = [{"sku": "NONE", "quantity": 1}]
@@ -106,7 +106,7 @@ def test_waiting_and_parked_orders_and_their_approvals_are_rebuilt(database_url)
 
 
 def test_an_approval_given_in_time_counts_however_late_the_board_hears_of_it():
-    with open_shop(on_hand=100) as board:
+    with shop_board(on_hand=100) as board:
         case = buy(board, 1, 41)
         board.settle()
         request, person = case.approval["id"], decisions.Decider("ann")
@@ -120,7 +120,7 @@ def test_an_approval_given_in_time_counts_however_late_the_board_hears_of_it():
 
 
 def test_one_case_that_vanishes_is_placed_again():
-    with open_shop() as board:
+    with shop_board() as board:
         case = buy(board, 1)
         steps(board, AGENTS[:2])
         board.wait(board.engine.catch_up())
@@ -132,7 +132,7 @@ def test_one_case_that_vanishes_is_placed_again():
 
 
 def test_finished_orders_stay_finished_on_a_replica_that_never_saw_them_end():
-    with open_shop() as board:
+    with shop_board() as board:
         case = buy(board, 1)
         copy = copy_redis(board)
         board.settle()

@@ -13,7 +13,8 @@ from tests.support.system import ORDER_AGENTS, System
 
 
 @pytest.fixture(scope="module")
-def running(tmp_path_factory):
+def crashable_shop(tmp_path_factory):
+    """The module's `phaseboard up` on a Redis that may be killed: (system, redis, told)."""
     folder = tmp_path_factory.mktemp("processes")
     with (
         RedisServer(folder / "redis") as redis,
@@ -47,16 +48,16 @@ def charging(system, told):
     return order_id
 
 
-def test_every_order_finishes_after_any_one_process_is_killed(running):
-    system, _, told = running
+def test_every_order_finishes_after_any_one_process_is_killed(crashable_shop):
+    system, _, told = crashable_shop
     for name in (*ORDER_AGENTS, "controller", "api"):
         submit(system, told, 200)
         system.kill(name)
     all_sold(system, told)
 
 
-def test_work_goes_on_after_redis_is_killed_and_health_says_so_meanwhile(running):
-    system, redis, told = running
+def test_work_goes_on_after_redis_is_killed_and_health_says_so_meanwhile(crashable_shop):
+    system, redis, told = crashable_shop
     before = {name: process.pid for name, process in system.processes().items()}
     submit(system, told, 200)
     redis.kill()
@@ -68,8 +69,8 @@ def test_work_goes_on_after_redis_is_killed_and_health_says_so_meanwhile(running
     assert {name: process.pid for name, process in system.processes().items()} == before
 
 
-def test_sigterm_lets_the_turns_under_way_finish(running):
-    system, _, told = running
+def test_sigterm_lets_the_turns_under_way_finish(crashable_shop):
+    system, _, told = crashable_shop
     order_id = charging(system, told)
     system.kill("payment", signal.SIGTERM)
     assert system.client.order(order_id)["current_phase"] != "payment_processing"
@@ -78,8 +79,8 @@ def test_sigterm_lets_the_turns_under_way_finish(running):
 
 
 @pytest.mark.usefixtures("faketime")
-def test_wrong_clocks_take_no_case_early_and_disorder_no_log(running):
-    system, _, told = running
+def test_wrong_clocks_take_no_case_early_and_disorder_no_log(crashable_shop):
+    system, _, told = crashable_shop
     skews = {"controller#fast": "+120", "payment#slow": "-120"}
     for name, skew in skews.items():
         system.start(name, env=wrong_clock(skew))

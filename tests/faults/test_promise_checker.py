@@ -25,7 +25,8 @@ DAMAGE = {
 
 
 @pytest.fixture
-def board(database_url):
+def traded_board(database_url):
+    """The shop's TestBoard with a sold, a declined and a refunded order, on each database."""
     with TestBoard(shop_app(), database_url=database_url, partitions=2) as board:
         stock_up(board)
         buy(board, "declined", token="declined")
@@ -37,22 +38,22 @@ def board(database_url):
         yield board
 
 
-def test_each_kind_of_damage_is_named(board):
-    seen = check_board(board, Told({"sold"}, {"refunded"}, {"declined": "failed"}))
+def test_each_kind_of_damage_is_named(traded_board):
+    seen = check_board(traded_board, Told({"sold"}, {"refunded"}, {"declined": "failed"}))
     assert (seen["cases"], seen["charges"], seen["refunded_charges"]) == (3, 2, 1)
 
     for rule, statement in DAMAGE.items():
         table = statement.split()[1 if statement.startswith("UPDATE") else 2]
-        run(board, f"CREATE TABLE kept AS SELECT * FROM {table}", statement)
+        run(traded_board, f"CREATE TABLE kept AS SELECT * FROM {table}", statement)
         with pytest.raises(BrokenPromises) as broken:
-            check_board(board)
+            check_board(traded_board)
         assert rule in broken.value.counts
-        run(board, f"DELETE FROM {table}", f"INSERT INTO {table} SELECT * FROM kept")
-        run(board, "DROP TABLE kept")
+        run(traded_board, f"DELETE FROM {table}", f"INSERT INTO {table} SELECT * FROM kept")
+        run(traded_board, "DROP TABLE kept")
 
     untrue = Told({"never"}, {"sold"}, {"refunded": "failed"}, {"sold": "approve"})
     with pytest.raises(BrokenPromises) as broken:
-        check_board(board, untrue)
+        check_board(traded_board, untrue)
     assert broken.value.counts.keys() == {
         "1 lost",
         "1 outcome_changed",

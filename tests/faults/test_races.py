@@ -11,10 +11,18 @@ from phaseboard import Conflict
 from phaseboard.agents.processes import run_agent, run_controller
 from phaseboard.contracts.errors import Overloaded
 from phaseboard.testing import crash_at_every_step
-from tests.support.mishaps import claim, expire_leases, partition_of, play, raw, running, upkeep
+from tests.support.board_faults import (
+    claim,
+    expire_leases,
+    partition_of,
+    play,
+    raw,
+    running,
+    upkeep,
+)
 from tests.support.promises import Told, check_board
 from tests.support.servers import eventually
-from tests.support.shops import buy, open_shop, shop_app, stock, stock_up
+from tests.support.shops import buy, shop_app, shop_board, stock, stock_up
 from tests.support.system import ORDER_AGENTS
 
 
@@ -32,7 +40,7 @@ def all_done(board):
 
 
 def test_two_hundred_buyers_racing_for_fifty_units_make_fifty_sales(database_url):
-    with open_shop(on_hand=50, database_url=database_url) as board, staff(board):
+    with shop_board(on_hand=50, database_url=database_url) as board, staff(board):
         for number in range(200):
             buy(board, number, 1)
         eventually(lambda: all_done(board), interval=0.1)
@@ -43,7 +51,7 @@ def test_two_hundred_buyers_racing_for_fifty_units_make_fifty_sales(database_url
 
 def test_a_cancel_that_races_the_agents_wins_or_loses_whole(database_url):
     told, pick = Told(), random.Random(1)
-    with open_shop(on_hand=200, database_url=database_url) as board, staff(board):
+    with shop_board(on_hand=200, database_url=database_url) as board, staff(board):
         for number in range(60):
             buy(board, number, 1, pick.choice(["ok", "ok", "lost_reply", "declined"]))
             target = str(max(0, number - pick.randrange(4)))
@@ -60,7 +68,7 @@ def test_a_cancel_that_races_the_agents_wins_or_loses_whole(database_url):
 
 @pytest.mark.parametrize("working", [False, True])
 def test_a_cancel_at_each_moment_keeps_no_money_and_no_stock(working):
-    with open_shop() as board:
+    with shop_board() as board:
         for steps, agent in enumerate(ORDER_AGENTS):
             case = buy(board, agent)
             for earlier in ORDER_AGENTS[:steps]:
@@ -78,7 +86,7 @@ def test_a_cancel_at_each_moment_keeps_no_money_and_no_stock(working):
 
 
 def test_a_declined_card_frees_its_stock_and_a_lost_reply_charges_once(database_url):
-    with open_shop(database_url=database_url) as board:
+    with shop_board(database_url=database_url) as board:
         declined, lost = buy(board, 1, 3, "declined"), buy(board, 2, 2, "lost_reply")
         board.settle()
         declined.expect("failed", reason="declined")
@@ -99,7 +107,7 @@ def test_a_crash_at_any_step_ends_the_same():
 
 
 def test_a_case_that_kills_its_worker_is_parked_without_its_neighbours():
-    with open_shop(on_hand=40, partitions=1) as board:
+    with shop_board(on_hand=40, partitions=1) as board:
         good = [buy(board, number, 1) for number in range(20)]
         killer = buy(board, "killer", 1)
         good += [buy(board, number, 1) for number in range(20, 40)]
@@ -118,7 +126,7 @@ def test_a_case_that_kills_its_worker_is_parked_without_its_neighbours():
 
 @pytest.mark.parametrize("damage", [b'{"id": "1", "curr', b"\xff\xfe", b""])
 def test_a_case_that_cannot_be_read_is_parked_at_first_sight(damage):
-    with open_shop(partitions=1) as board:
+    with shop_board(partitions=1) as board:
         damaged, good = buy(board, 1), buy(board, 2)
         with raw(board) as link:
             link.hset(f"{partition_of(board, damaged).link.prefix}case:order/1", "input", damage)
@@ -128,7 +136,7 @@ def test_a_case_that_cannot_be_read_is_parked_at_first_sight(damage):
 
 
 def test_a_stopped_controller_leads_to_back_pressure_and_loses_no_event():
-    with open_shop(on_hand=1000) as board:
+    with shop_board(on_hand=1000) as board:
         board.config = replace(board.config, backlog_limit=60)
         board.restart()
         with raw(board) as link:
@@ -149,7 +157,7 @@ def test_a_stopped_controller_leads_to_back_pressure_and_loses_no_event():
 
 
 def test_a_full_redis_refuses_orders_and_still_drains():
-    with open_shop(on_hand=1000) as board, raw(board) as link:
+    with shop_board(on_hand=1000) as board, raw(board) as link:
         link.config_set("maxmemory", int(link.info("memory")["used_memory"] / 0.7) + 150_000)
         accepted = []
         with pytest.raises(Overloaded, match="too little memory"):

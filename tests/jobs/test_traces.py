@@ -7,9 +7,9 @@ from phaseboard import Outage
 from phaseboard.jobs import traces
 from phaseboard.jobs.settings import JobSettings
 from phaseboard.jobs.work import Work
-from tests.support.collector import collecting
 from tests.support.servers import eventually
 from tests.support.system import System
+from tests.support.trace_collector import collecting
 
 LEAKY_APP = """
 import logging
@@ -31,20 +31,23 @@ def leaker(case, tools):
 
 @pytest.fixture
 def collector():
+    """An OTLP server that keeps the spans that it is sent."""
     with collecting() as server:
         yield server
 
 
-def test_each_span_is_sent_once_whatever_the_collector_or_the_sender_suffers(board, collector):
+def test_each_span_is_sent_once_whatever_the_collector_or_the_sender_suffers(
+    refund_board, collector
+):
     def send():
-        board.wait(board.engine.catch_up())
+        refund_board.wait(refund_board.engine.catch_up())
         settings = JobSettings(traces_url=collector.url, traces_headers="x-team=a=b")
-        traces.run(Work({}, board.engine, settings, None))
+        traces.run(Work({}, refund_board.engine, settings, None))
 
-    case = board.run({"order": "large"})
+    case = refund_board.run({"order": "large"})
     send()
     assert collector.spans == []
-    board.advance(hours=2)
+    refund_board.advance(hours=2)
     case.reject(note="a private note")
     collector.status = 401
     with pytest.raises(Outage):

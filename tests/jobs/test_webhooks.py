@@ -14,17 +14,18 @@ LOOPBACK = [ip_network("127.0.0.1")]
 
 
 @pytest.fixture
-def subscribe(shop, receiver):
+def subscribe(jobs_shop, receiver):
+    """Subscribes `receiver` to these webhook events of `jobs_shop`, until the test ends."""
     added = []
 
     def subscribe(*events):
         body = {"url": f"{receiver.url}/hook"} | ({"events": events} if events else {})
-        added.append(shop.client.request("POST", "/v1/webhooks", body))
+        added.append(jobs_shop.client.request("POST", "/v1/webhooks", body))
         return added[-1]
 
     yield subscribe
     for endpoint in added:
-        shop.client.request("DELETE", f"/v1/webhooks/{endpoint['id']}")
+        jobs_shop.client.request("DELETE", f"/v1/webhooks/{endpoint['id']}")
 
 
 def buy(shop):
@@ -41,14 +42,14 @@ def logged(shop, state, attempts=1):
     return eventually(look, interval=0.1)
 
 
-def test_tracking_goes_back_to_the_shop_signed(shop, receiver, subscribe):
-    shop.client.cancel(buy(shop))
-    eventually(lambda: shop.client.request("GET", "/v1/summary")["phases"].get("cancelled"))
-    endpoint, order = subscribe(), buy(shop)
+def test_tracking_goes_back_to_the_shop_signed(jobs_shop, receiver, subscribe):
+    jobs_shop.client.cancel(buy(jobs_shop))
+    eventually(lambda: jobs_shop.client.request("GET", "/v1/summary")["phases"].get("cancelled"))
+    endpoint, order = subscribe(), buy(jobs_shop)
     parcel = {"id": "p1", "carrier": "DHL", "tracking": "JD01"}
-    shop.client.request("POST", f"/v1/orders/{order}/shipments", parcel)
+    jobs_shop.client.request("POST", f"/v1/orders/{order}/shipments", parcel)
 
-    eventually(lambda: len(logged(shop, "delivered")) == 2)
+    eventually(lambda: len(logged(jobs_shop, "delivered")) == 2)
     heard = [Webhook(endpoint["secret"]).verify(body, head) for _, head, body in receiver.requests]
     assert len(heard) == 2
     assert {each["type"]: each["data"] for each in heard} == {
@@ -61,48 +62,48 @@ def test_tracking_goes_back_to_the_shop_signed(shop, receiver, subscribe):
             "lines": [{"sku": "MUG", "quantity": 2}],
         },
     }
-    assert "whsec" not in json.dumps(shop.client.request("GET", "/v1/webhooks"))
+    assert "whsec" not in json.dumps(jobs_shop.client.request("GET", "/v1/webhooks"))
 
 
-def test_a_redirect_is_a_failure_that_is_retried_and_can_be_resent(shop, receiver, subscribe):
+def test_a_redirect_is_a_failure_that_is_retried_and_can_be_resent(jobs_shop, receiver, subscribe):
     receiver.status = 307
     subscribe("order.fulfil*")
-    buy(shop)
-    [delivery] = logged(shop, "pending")
+    buy(jobs_shop)
+    [delivery] = logged(jobs_shop, "pending")
     assert delivery["attempts"][0]["status"] == 307 and delivery["next_at"]
     receiver.status = 410
-    shop.client.request("POST", f"/v1/deliveries/{delivery['id']}/resend")
-    logged(shop, "failed", attempts=2)
+    jobs_shop.client.request("POST", f"/v1/deliveries/{delivery['id']}/resend")
+    logged(jobs_shop, "failed", attempts=2)
 
     receiver.status = 200
-    shop.client.request("POST", f"/v1/deliveries/{delivery['id']}/resend")
-    assert logged(shop, "delivered")[0]["attempts"][-1]["status"] == 200
+    jobs_shop.client.request("POST", f"/v1/deliveries/{delivery['id']}/resend")
+    assert logged(jobs_shop, "delivered")[0]["attempts"][-1]["status"] == 200
     sent = {(path, headers["webhook-id"], body) for path, headers, body in receiver.requests}
     assert [each[:2] for each in sent] == [("/hook", delivery["id"])]
 
 
-def test_a_delivery_whose_worker_is_killed_is_sent_again(shop, receiver, subscribe):
+def test_a_delivery_whose_worker_is_killed_is_sent_again(jobs_shop, receiver, subscribe):
     receiver.open.clear()
     subscribe("order.fulfillment")
-    buy(shop)
+    buy(jobs_shop)
     eventually(lambda: receiver.requests)
-    for worker in shop.process("jobs").children():
+    for worker in jobs_shop.process("jobs").children():
         worker.kill()
     eventually(lambda: len(receiver.requests) == 2)
     receiver.open.set()
-    [delivery] = logged(shop, "delivered")
+    [delivery] = logged(jobs_shop, "delivered")
     assert {headers["webhook-id"] for _, headers, _ in receiver.requests} == {delivery["id"]}
 
 
-def test_a_worker_that_is_asked_to_stop_finishes_its_delivery(shop, receiver, subscribe):
+def test_a_worker_that_is_asked_to_stop_finishes_its_delivery(jobs_shop, receiver, subscribe):
     receiver.open.clear()
     subscribe("order.fulfillment")
-    buy(shop)
+    buy(jobs_shop)
     eventually(lambda: receiver.requests)
-    for worker in shop.process("jobs").children():
+    for worker in jobs_shop.process("jobs").children():
         worker.terminate()
     receiver.open.set()
-    assert len(logged(shop, "delivered")) == len(receiver.requests) == 1
+    assert len(logged(jobs_shop, "delivered")) == len(receiver.requests) == 1
 
 
 def test_a_misspelt_event_is_refused(subscribe):

@@ -1,4 +1,4 @@
-"""Stores a small shop in today's format: `python -m tests.audit.make_fixture`.
+"""Stores a small shop in today's format: `python -m tests.storage.make_backup`.
 
 Run it before adding a migration. Keep the files of earlier formats, for test_formats.py to open.
 """
@@ -13,7 +13,7 @@ from phaseboard.testing import TestBoard
 from tests.support.audits import back_up
 from tests.support.shops import buy, order, shop_app, stock_up
 
-FIXTURES = Path(__file__).parent / "fixtures"
+BACKUPS = Path(__file__).parent / "backups"
 NOW = datetime(2027, 1, 4, 12, tzinfo=UTC)
 
 
@@ -27,8 +27,8 @@ def main():
         board.run(Order(**order("erased"), customer={"id": "c7"}), id="erased")
         board.wait(erase(board.engine, Erasure(value="c7"), "test"))
         buy(board, "ready")
-        FIXTURES.mkdir(exist_ok=True)
-        back_up(board, FIXTURES / f"{REVISIONS[-1]}.backup").chmod(0o644)
+        BACKUPS.mkdir(exist_ok=True)
+        back_up(board, BACKUPS / f"{REVISIONS[-1]}.backup").chmod(0o644)
 
 
 if __name__ == "__main__":

@@ -64,17 +64,17 @@ def test_a_backup_taken_under_load_becomes_a_working_shop(tmp_path):
 
 
 @pytest.mark.parametrize("target", ["sqlite", "postgres"])
-def test_every_row_comes_back_on_either_database(board, target, postgres_server, tmp_path):
+def test_every_row_comes_back_on_either_database(stocked_board, target, request, tmp_path):
     for id, token in (("sold \\ 'é' 😀", "ok"), ("declined", "declined")):
-        buy(board, id, 2, token)
-    buy(board, "large", 50)
-    board.settle()
-    board.engine.database.transact(uploads.add_chunk, "file", 0, bytes(range(256)), 0)
-    file = back_up(board, tmp_path / "backup")
+        buy(stocked_board, id, 2, token)
+    buy(stocked_board, "large", 50)
+    stocked_board.settle()
+    stocked_board.engine.database.transact(uploads.add_chunk, "file", 0, bytes(range(256)), 0)
+    file = back_up(stocked_board, tmp_path / "backup")
 
-    url = postgres_server.create_database() if target == "postgres" else None
+    url = request.getfixturevalue("postgres_url") if target == "postgres" else None
     url = restore(file, tmp_path / "data", url)
-    assert contents(url) == contents(board.config.database_url)
+    assert contents(url) == contents(stocked_board.config.database_url)
     with restored_board(shop_app(), url) as again:
         assert sql(again, "SELECT 1 FROM facts WHERE name = 'restored_ms'")
         [approval] = again.approvals()
@@ -87,9 +87,9 @@ def test_every_row_comes_back_on_either_database(board, target, postgres_server,
 
 
 @pytest.mark.parametrize("database_url", [None])
-def test_a_bad_backup_is_refused_and_leaves_nothing(board, tmp_path):
-    buy(board, 1)
-    whole, chance = back_up(board, tmp_path / "backup").read_bytes(), random.Random(5)
+def test_a_bad_backup_is_refused_and_leaves_nothing(stocked_board, tmp_path):
+    buy(stocked_board, 1)
+    whole, chance = back_up(stocked_board, tmp_path / "backup").read_bytes(), random.Random(5)
     text = gzip.decompress(whole)
     bad = [
         (b"", "not_a_backup"),
@@ -112,9 +112,9 @@ def test_a_bad_backup_is_refused_and_leaves_nothing(board, tmp_path):
 
 
 @pytest.mark.parametrize("database_url", [None])
-def test_a_key_that_is_kept_apart_stays_out_of_the_backup(board, tmp_path):
-    file = back_up(board, tmp_path / "backup")
-    assert board.config.audit_key not in gzip.decompress(file.read_bytes())
+def test_a_key_that_is_kept_apart_stays_out_of_the_backup(stocked_board, tmp_path):
+    file = back_up(stocked_board, tmp_path / "backup")
+    assert stocked_board.config.audit_key not in gzip.decompress(file.read_bytes())
     for key in (None, "some other key entirely"):
         with pytest.raises(Misconfigured, match="PHASEBOARD_AUDIT_KEY"):
             restore(file, tmp_path / "data", audit_key=key)
@@ -123,8 +123,8 @@ def test_a_key_that_is_kept_apart_stays_out_of_the_backup(board, tmp_path):
 
 
 @pytest.mark.parametrize("database_url", [None])
-def test_nothing_but_an_older_backup_is_ever_overwritten(board, tmp_path):
-    file = back_up(board, back_up(board, tmp_path / "backup"))
+def test_nothing_but_an_older_backup_is_ever_overwritten(stocked_board, tmp_path):
+    file = back_up(stocked_board, back_up(stocked_board, tmp_path / "backup"))
     restore(file, tmp_path / "data")
     database = tmp_path / "data" / "phaseboard.db"
     before = database.read_bytes()

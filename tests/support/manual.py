@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
 
-ROOT = Path(__file__).parents[2]
 # Beside the command under test, so that an installed copy can be tried as well.
 PYTHON = Path(os.environ.get("COMMAND_UNDER_TEST", sys.executable)).with_name("python")
 

@@ -48,7 +48,7 @@ def at_once(*actions):
         return list(pool.map(attempt, actions))
 
 
-class Counter:
+class ServedShop:
     def __init__(self, board, client):
         self.board, self.client = board, client
 

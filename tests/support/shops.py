@@ -43,7 +43,7 @@ def buy(board, id, *details, **more):
 
 
 @contextmanager
-def open_shop(on_hand=10, settings=None, **options):
+def shop_board(on_hand=10, settings=None, **options):
     """On two partitions. The promises are checked at the end."""
     with TestBoard(shop_app(**settings or {}), **{"partitions": 2} | options) as board:
         stock_up(board, on_hand)

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from phaseboard import Misconfigured, Refused, Violation, tool
 from phaseboard.testing import crash_at_every_step
 from phaseboard.tools.gates import check_input
-from tests.contracts.small import Sum, codes, payer, small_app
+from tests.support.small_app import Sum, codes, payer, small_app
 
 
 def in_both_forms(function):
@@ -21,7 +21,7 @@ def in_both_forms(function):
 
 
 @pytest.mark.parametrize("plain", [True, False], ids=["sync", "async"])
-def test_a_violation_names_contract_rule_input_and_calling_line(start, plain):
+def test_a_violation_names_contract_rule_input_and_calling_line(open_board, plain):
     pay, paid = payer()
     here = inspect.currentframe().f_lineno
 
@@ -36,7 +36,7 @@ def test_a_violation_names_contract_rule_input_and_calling_line(start, plain):
         """Say what a large sum is for."""
         return args.amount < 100 or bool(args.memo)
 
-    board = start(small_app(pay, act=sync_agent if plain else async_agent))
+    board = open_board(small_app(pay, act=sync_agent if plain else async_agent))
     board.run(Sum(amount=100, memo="rent")).expect("ok")
     [refusal] = board.run(Sum(amount=200)).expect("bad").events("refusal")
     assert paid == [100]
@@ -83,26 +83,26 @@ def test_corrections_arrive_as_the_models_own_types():
         Violation("stale", "", contract="c", rule="r").corrected(right)
 
 
-def test_output_is_normalised_and_then_judged(start):
+def test_output_is_normalised_and_then_judged(open_board):
     @tool(read_only=True)
     def look(args: Sum) -> Sum:
         return {"amount": args.amount if args.amount != 3 else "three", "memo": " HI "}
 
     look.normalize(lambda raw: raw | {"memo": raw["memo"].strip().lower()})
     look.ensure(lambda args, output: output.amount == 1 or "Only one.")
-    board = start(small_app(look))
+    board = open_board(small_app(look))
     assert board.run(Sum(amount=1)).result(Sum).memo == "hi"
     assert board.run(Sum(amount=2)).expect(reason="output_contract").reason.message == "Only one."
     assert "amount" in board.run(Sum(amount=3)).expect(reason="output_contract").reason.message
 
 
-def test_gates_run_in_order_and_stop_at_the_first_refusal(start):
+def test_gates_run_in_order_and_stop_at_the_first_refusal(open_board):
     pay, paid = payer()
     asked = []
     pay.authority_gate(lambda args: asked.append("authority") or True)
     pay.check_gate(lambda args: asked.append("check") or {"amount": 5})
     pay.state_gate(lambda args: asked.append("state") or args.memo != "old")
-    board = start(small_app(pay))
+    board = open_board(small_app(pay))
     board.run(Sum(amount=6, memo="old")).expect(reason="stale")
     [refusal] = board.run(Sum(amount=6)).expect(reason="mismatch").events("refusal")
     board.run(Sum(amount=5)).expect("ok")
@@ -112,17 +112,17 @@ def test_gates_run_in_order_and_stop_at_the_first_refusal(start):
 
 @in_both_forms(lambda args: [None, 1, "no", {}, {"other": 1}][args.amount])
 @pytest.mark.parametrize("kind", ["state_gate", "check_gate", "authority_gate"])
-def test_a_gate_that_raises_or_gives_no_clear_yes_stops_the_call(start, kind, form):
+def test_a_gate_that_raises_or_gives_no_clear_yes_stops_the_call(open_board, kind, form):
     pay, paid = payer()
     getattr(pay, kind)(form)
-    board = start(small_app(pay))
+    board = open_board(small_app(pay))
     for amount in range(5):
         board.submit(Sum(amount=amount))
     board.run(Sum(amount=5)).expect(reason="gate_failed")
     assert paid == []
 
 
-def test_observing_logs_rules_and_gates_but_never_relaxes_whitelist_or_authority(start):
+def test_observing_logs_rules_and_gates_but_never_relaxes_whitelist_or_authority(open_board):
     pay, paid = payer(observe=True)
     other, paid_otherwise = payer(name="other", observe=True)
     pay.require(lambda args: False)
@@ -136,7 +136,7 @@ def test_observing_logs_rules_and_gates_but_never_relaxes_whitelist_or_authority
 
     app = small_app(pay, act=act)
     app.tools["other"] = other
-    board = start(app)
+    board = open_board(app)
     observed = codes(board.run(Sum(amount=1)).expect("ok"), "observed")
     assert observed == ["input_contract", "stale", "mismatch", "output_contract"]
     board.run(Sum(amount=100)).expect(waiting_on="approval")
@@ -144,10 +144,10 @@ def test_observing_logs_rules_and_gates_but_never_relaxes_whitelist_or_authority
     assert (paid, paid_otherwise) == ([1], [])
 
 
-def test_a_deterministic_tool_is_cached_by_input_and_version_but_still_gated(start):
+def test_a_deterministic_tool_is_cached_by_input_and_version_but_still_gated(open_board):
     price, runs = payer(deterministic=True)
     price.state_gate(lambda args, call: call.case.id != "stale")
-    board = start(small_app(price))
+    board = open_board(small_app(price))
     cases = [board.run(Sum(amount=amount)) for amount in (1, 2, 1)]
     board.run(Sum(amount=1), id="stale").expect(reason="stale")
     assert [case.events("tool_call")[0].get("cached") for case in cases] == [None, None, True]
@@ -156,7 +156,7 @@ def test_a_deterministic_tool_is_cached_by_input_and_version_but_still_gated(sta
     assert runs == [1, 2, 1]
 
 
-def test_an_effect_runs_once_per_key_however_often_its_agent_does(start):
+def test_an_effect_runs_once_per_key_however_often_its_agent_does(open_board):
     pay, paid = payer(key=["memo"])
 
     async def act(case, tools):
@@ -168,7 +168,7 @@ def test_an_effect_runs_once_per_key_however_often_its_agent_does(start):
             raise ConnectionError
         return case.input
 
-    start(small_app(pay, act=act, attempts=3)).run(Sum(amount=0)).expect("ok")
+    open_board(small_app(pay, act=act, attempts=3)).run(Sum(amount=0)).expect("ok")
     assert paid == [1, 2]
 
 
@@ -193,7 +193,7 @@ def test_no_crash_reruns_a_tool_that_is_not_idempotent_without_a_person():
 @pytest.mark.parametrize(
     ("idempotent", "status", "runs"), [(True, "done", 2), (False, "parked", 1)]
 )
-def test_a_timeout_is_retried_only_if_that_is_safe(start, idempotent, status, runs):
+def test_a_timeout_is_retried_only_if_that_is_safe(open_board, idempotent, status, runs):
     begun = []
 
     @tool(timeout=timedelta(milliseconds=10), idempotent=idempotent)
@@ -201,7 +201,7 @@ def test_a_timeout_is_retried_only_if_that_is_safe(start, idempotent, status, ru
         begun.append(args)
         await asyncio.Event().wait()
 
-    case = start(small_app(hang, attempts=2)).run(Sum(amount=1)).expect(status=status)
+    case = open_board(small_app(hang, attempts=2)).run(Sum(amount=1)).expect(status=status)
     assert "hang gave no answer" in case.reason.message
     assert len(begun) == runs
 
@@ -217,7 +217,7 @@ def test_a_rule_that_would_never_be_awaited_is_refused(decorator):
 
 @pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
 @pytest.mark.parametrize("plain", [True, False], ids=["sync", "async"])
-def test_a_forgotten_await_does_not_pass_for_a_payment(start, plain):
+def test_a_forgotten_await_does_not_pass_for_a_payment(open_board, plain):
     pay, paid = payer()
 
     def sync_agent(case, tools):
@@ -227,18 +227,20 @@ def test_a_forgotten_await_does_not_pass_for_a_payment(start, plain):
     async def async_agent(case, tools):
         return sync_agent(case, tools)
 
-    board = start(small_app(pay, act=sync_agent if plain else async_agent))
+    board = open_board(small_app(pay, act=sync_agent if plain else async_agent))
     case = board.run(Sum(amount=1)).expect("bad", reason="not_awaited")
     assert "pay never ran" in case.reason.message and paid == []
 
 
 @pytest.mark.parametrize("fee", [60.1, "60.10"])
-def test_a_check_gate_that_gives_money_as_no_decimal_is_blamed_for_it(start, fee):
+def test_a_check_gate_that_gives_money_as_no_decimal_is_blamed_for_it(open_board, fee):
     rate = tool(set_rate.function)
     rate.check_gate(lambda _: {"fee": fee})
 
     async def act(case, tools):
         await tools.call(rate, Rate(percent=1, fee="60.10"))
 
-    case = start(small_app(rate, act=act)).run(Sum(amount=1)).expect("bad", reason="gate_failed")
+    case = (
+        open_board(small_app(rate, act=act)).run(Sum(amount=1)).expect("bad", reason="gate_failed")
+    )
     assert "fee as a Decimal" in case.reason.message

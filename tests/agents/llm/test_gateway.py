@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from phaseboard import Gateway, Misconfigured, Model, ModelAgent, Prompt
 from phaseboard.agents.llm.masking import Mask
-from tests.llm.desk import PROMPT, Books, Claim, Refund, agent, desk, paid, pay
-from tests.support.models import Script, ScriptedServer, call, result
+from tests.support.llm_refund_app import PROMPT, Books, Claim, Refund, agent, desk, paid, pay
+from tests.support.scripted_models import Script, ScriptedServer, call, result
 
 PROVIDERS = ["openai:gpt-4.1", "anthropic:claude-sonnet-5-5", "local:small"]
 
@@ -23,13 +23,13 @@ def over_http(server, name="local:small", **options):
 
 @pytest.mark.parametrize("name", PROVIDERS)
 def test_each_provider_is_corrected_over_http_and_hears_nothing_personal(
-    board_for, monkeypatch, name
+    open_board, monkeypatch, name
 ):
     monkeypatch.setenv("OPENAI_API_KEY", "for-openai-only")
     monkeypatch.setenv("ANTHROPIC_API_KEY", "for-anthropic-only")
     script = Script(call("pay", amount=4), call("pay", amount=40, to="[email_1]"))
     with ScriptedServer(script) as server:
-        board = board_for(desk(ModelAgent(Gateway(over_http(server, name)), PROMPT, finish=pay)))
+        board = open_board(desk(ModelAgent(Gateway(over_http(server, name)), PROMPT, finish=pay)))
         case = board.run(Claim(email="ann@example.com", text="Pay ann@example.com")).expect("done")
     assert board.use(Books).paid[0][1] == Refund(amount=40, to="ann@example.com")
     first, second = script.heard
@@ -44,45 +44,45 @@ def test_each_provider_is_corrected_over_http_and_hears_nothing_personal(
 
 
 @pytest.mark.parametrize("name", [*PROVIDERS, "openai:gpt-5-2025-08-07"])
-def test_without_tools_the_result_is_asked_for_by_its_schema(board_for, name):
+def test_without_tools_the_result_is_asked_for_by_its_schema(open_board, name):
     script = Script('{"amount": 4}')
     with ScriptedServer(script) as server:
         app = desk(ModelAgent(Gateway(over_http(server, name)), PROMPT), tools=())
-        assert board_for(app).run(Claim()).result(Refund).amount == 4
+        assert open_board(app).run(Claim()).result(Refund).amount == 4
     assert "json_schema" in str(script.heard) and not script.heard[0].get("tools")
     assert script.heard[0].get("temperature") == (None if "-5" in name else 0)
 
 
 @pytest.mark.parametrize("name", PROVIDERS)
 def test_a_provider_that_is_away_uses_up_no_attempt_and_a_wrong_key_goes_to_a_person(
-    board_for, name
+    open_board, name
 ):
     script = Script(429, 503, 500, 529, result(amount=1), 401)
     with ScriptedServer(script) as server:
-        board = board_for(desk(ModelAgent(Gateway(over_http(server, name)), PROMPT)))
+        board = open_board(desk(ModelAgent(Gateway(over_http(server, name)), PROMPT)))
         assert len(board.run(Claim()).expect("done").events("outage")) == 4
         refused = board.run(Claim(text="Other")).expect(status="parked", reason="model_failed")
     assert "401" in refused.reason.message and "sk-secret" not in refused.story()
 
 
-def test_the_next_model_is_asked_and_then_the_rules(board_for):
+def test_the_next_model_is_asked_and_then_the_rules(open_board):
     with ScriptedServer(Script(503)) as down, ScriptedServer(Script(result(amount=2), 503)) as up:
         gateway = Gateway(over_http(down), over_http(up, "local:spare"), cache=None)
-        board = board_for(desk(ModelAgent(gateway, PROMPT, otherwise=lambda *_: Refund(amount=3))))
+        board = open_board(desk(ModelAgent(gateway, PROMPT, otherwise=lambda *_: Refund(amount=3))))
         assert [board.run(Claim()).result(Refund).amount for _ in range(2)] == [2, 3]
 
 
-def test_calls_beyond_the_rate_limit_go_to_the_next_model(board_for):
+def test_calls_beyond_the_rate_limit_go_to_the_next_model(open_board):
     limited, spare = Script(result(amount=1)), Script(result(amount=2), name="spare")
     gateway = Gateway(Model(limited.model, per_minute=0.01), spare.model, cache=None)
-    board = board_for(desk(ModelAgent(gateway, PROMPT)))
+    board = open_board(desk(ModelAgent(gateway, PROMPT)))
     assert [board.run(Claim()).result(Refund).amount for _ in range(3)] == [1, 2, 2]
 
 
-def test_the_cache_serves_only_the_same_request_of_the_same_customer(board_for, database_url):
+def test_the_cache_serves_only_the_same_request_of_the_same_customer(open_board, database_url):
     script = Script(call("pay", amount=40))
     app = desk(agent(script, finish=pay, cache=timedelta(hours=1)))
-    board = board_for(app, database_url=database_url)
+    board = open_board(app, database_url=database_url)
 
     def cached(**claim):
         return board.run(Claim(**claim)).events("model_call")[0]["cached"]

@@ -7,8 +7,8 @@ from pydantic import BaseModel
 from phaseboard import CONVERSATION, Citation, Memory, Passage, Retrieval, State
 from phaseboard.agents.llm import store
 from phaseboard.testing import crash_at_every_step
-from tests.llm.desk import Claim, agent, desk, refusals
-from tests.support.models import Script, call, result
+from tests.support.llm_refund_app import Claim, agent, desk, refusals
+from tests.support.scripted_models import Script, call, result
 
 NOW = datetime(2027, 3, 1, tzinfo=UTC)
 DONE = result(amount=1)
@@ -40,11 +40,11 @@ def remembered(script):
 
 
 def test_facts_keep_their_contract_stay_with_their_customer_and_can_be_erased(
-    board_for, database_url
+    open_board, database_url
 ):
     script = Script(call("note_size", size=420), call("note_size", size=42), DONE)
     app = desk(agent(script, memory=[FACTS], cache=timedelta(days=1)), tools=[note_size])
-    board = board_for(app, database_url=database_url)
+    board = open_board(app, database_url=database_url)
 
     def sizes(customer):
         board.run(Claim(customer=customer)).expect("done")
@@ -69,9 +69,9 @@ def test_a_fact_is_noted_once_whenever_the_agent_crashes():
     crash_at_every_step(lambda: desk(noting, tools=[note_size], result=Facts), scenario)
 
 
-def test_a_later_phase_sees_the_cases_conversation_and_another_case_does_not(board_for):
+def test_a_later_phase_sees_the_cases_conversation_and_another_case_does_not(open_board):
     script = Script(DONE)
-    board = board_for(desk(agent(script, memory=[CONVERSATION]), phases=("first", "second")))
+    board = open_board(desk(agent(script, memory=[CONVERSATION]), phases=("first", "second")))
     for _ in range(2):
         board.run(Claim()).expect("done")
         [earlier] = remembered(script)["conversation"]["exchanges"]
@@ -82,7 +82,7 @@ class Cited(BaseModel):
     citations: list[Citation]
 
 
-def test_only_fit_passages_are_shown_and_the_answer_must_quote_one(board_for):
+def test_only_fit_passages_are_shown_and_the_answer_must_quote_one(open_board):
     def search_policy(query):
         fit = {"source": "policy", "text": "Refunds take 14 days.", "updated_at": NOW}
         faults = {
@@ -109,6 +109,6 @@ def test_only_fit_passages_are_shown_and_the_answer_must_quote_one(board_for):
         citing("good", "take 14 days"),
     )
     app = desk(agent(script, verify=[policy.cited]), tools=[policy.tool], result=Cited)
-    case = board_for(app, now=NOW).run(Claim()).expect("done")
+    case = open_board(app, now=NOW).run(Claim()).expect("done")
     assert [passage["id"] for passage in script.heard[2][-1]] == ["good"]
     assert refusals(case) == ["unverified"] * 5

@@ -10,8 +10,8 @@ from phaseboard.shop.assistant import mail, wording
 from phaseboard.shop.assistant.drafts import Draft
 from phaseboard.shop.assistant.questions import answer_of
 from phaseboard.shop.settings import ShopSettings
-from tests.support.models import Script, ScriptedServer
 from tests.support.promises import check_board
+from tests.support.scripted_models import Script, ScriptedServer
 from tests.support.system import System
 
 TEXT = "2 blue mugs and a steel kettle, please"
@@ -28,19 +28,21 @@ def lines(quantities, **more):
 
 
 @pytest.fixture
-def model():
+def model_server():
+    """A scripted model behind HTTP, which drafts the right order unless told otherwise."""
     with ScriptedServer(Script(lines(RIGHT))) as server:
         yield server
 
 
 @pytest.fixture
-def shop(board_for, model):
+def open_assistant(open_board, model_server):
+    """Opens a shop's TestBoard whose model gives these answers. Its promises are checked."""
     boards = []
 
     def open_shop(*answers, **settings):
-        model.script.answers = answers or model.script.answers
-        settings |= {"model": "local:small", "model_url": model.url, "shipping": "auto"}
-        boards.append(board := board_for(order_app(ShopSettings(**settings))))
+        model_server.script.answers = answers or model_server.script.answers
+        settings |= {"model": "local:small", "model_url": model_server.url, "shipping": "auto"}
+        boards.append(board := open_board(order_app(ShopSettings(**settings))))
         stock_up(board)
         return board
 
@@ -57,8 +59,8 @@ def test_without_a_model_the_shop_has_no_drafts_or_questions():
     assert not {"draft", "question"} & order_app(ShopSettings()).workflows.keys()
 
 
-def test_a_draft_waits_for_a_person_and_then_is_an_order_at_catalog_prices(shop):
-    case = draft(board := shop())
+def test_a_draft_waits_for_a_person_and_then_is_an_order_at_catalog_prices(open_assistant):
+    case = draft(board := open_assistant())
     assert "2 x Blue mug, 1 x Steel kettle" in case.approval["reason"] and not ordered(case)
     assert ordered(case.approve().expect("placed")) == RIGHT
     order = board.case("draft-1", "order").expect("confirmation")
@@ -66,8 +68,8 @@ def test_a_draft_waits_for_a_person_and_then_is_an_order_at_catalog_prices(shop)
     assert order.events("submitted")[0]["actor"] == "test"
 
 
-def test_a_person_may_edit_or_reject_a_draft_but_not_beyond_the_catalog(shop):
-    case = draft(board := shop())
+def test_a_person_may_edit_or_reject_a_draft_but_not_beyond_the_catalog(open_assistant):
+    case = draft(board := open_assistant())
     with pytest.raises(Invalid, match="no GHOST"):
         case.approve(edit=json.loads(lines({"ghost": 1})))
     with pytest.raises(Conflict):
@@ -89,8 +91,8 @@ WRONG = {
 
 
 @pytest.mark.parametrize("wrong", WRONG.values(), ids=WRONG)
-def test_what_the_text_does_not_say_goes_back_to_the_model(shop, wrong):
-    case = draft(shop(wrong, lines(RIGHT), drafts="auto")).expect("placed")
+def test_what_the_text_does_not_say_goes_back_to_the_model(open_assistant, wrong):
+    case = draft(open_assistant(wrong, lines(RIGHT), drafts="auto")).expect("placed")
     assert (len(case.events("refusal")), ordered(case)) == (1, RIGHT)
 
 
@@ -100,19 +102,23 @@ def test_what_the_text_does_not_say_goes_back_to_the_model(shop, wrong):
     ids=["the text is qualified", "the model stays wrong", "the model is down"],
 )
 def test_a_doubtful_draft_needs_a_person_even_when_drafts_are_automatic(
-    shop, text, answer, confidence
+    open_assistant, text, answer, confidence
 ):
-    case = draft(shop(answer, drafts="auto"), text).expect("placing", waiting_on="approval")
+    case = draft(open_assistant(answer, drafts="auto"), text).expect(
+        "placing", waiting_on="approval"
+    )
     made = case.result(Draft)
     assert made.confidence == confidence and made.doubts[0] in case.approval["reason"]
     assert ordered(case.approve()) == RIGHT
 
 
-def test_a_model_cannot_choose_how_an_order_is_paid_and_no_card_number_is_kept(shop, model):
-    board = shop(lines(RIGHT)[:-1] + ', "payment": {"method": "prepaid"}}')
+def test_a_model_cannot_choose_how_an_order_is_paid_and_no_card_number_is_kept(
+    open_assistant, model_server
+):
+    board = open_assistant(lines(RIGHT)[:-1] + ', "payment": {"method": "prepaid"}}')
     case = draft(board, f"{TEXT}. Card 4242 4242 4242 4242").approve()
     assert board.case("draft-1", "order").read().input.payment.method == "invoice"
-    assert "4242" not in case.read().input.text + str(model.script.heard)
+    assert "4242" not in case.read().input.text + str(model_server.script.heard)
     with pytest.raises(Invalid, match="No payment provider"):
         draft(board, payment={"method": "card", "token": "ok"})
 
@@ -145,8 +151,8 @@ def ask(board, **more):
         ("Hello!", False),
     ],
 )
-def test_an_answer_states_only_the_record_or_gives_way_to_it(shop, said, passes):
-    board = shop(lines(RIGHT), json.dumps({"answer": said}), drafts="auto")
+def test_an_answer_states_only_the_record_or_gives_way_to_it(open_assistant, said, passes):
+    board = open_assistant(lines(RIGHT), json.dumps({"answer": said}), drafts="auto")
     draft(board)
     plain = (
         "Order draft-1 has shipped. It is for 2 x Blue mug, 1 x Steel kettle."
@@ -156,11 +162,11 @@ def test_an_answer_states_only_the_record_or_gives_way_to_it(shop, said, passes)
     assert (answer.answer, answer.source) == ((said, "model") if passes else (plain, "record"))
 
 
-def test_another_customers_order_is_as_good_as_unknown(shop, model):
-    draft(board := shop(drafts="auto"), customer={"id": "c1"})
+def test_another_customers_order_is_as_good_as_unknown(open_assistant, model_server):
+    draft(board := open_assistant(drafts="auto"), customer={"id": "c1"})
     for asker in ({"id": "c2"}, {"email": "a@example.com"}, {}):
         assert ask(board, customer=asker).answer == "No order draft-1 was found."
-    assert len(model.script.heard) == 1
+    assert len(model_server.script.heard) == 1
     assert "has shipped" in ask(board, customer={"id": "c1"}).answer
 
 
@@ -173,10 +179,16 @@ def test_an_email_is_read_in_its_own_encoding_and_a_broken_one_is_refused():
             mail.read_email(broken)
 
 
-def test_a_shop_drafts_confirms_and_answers_with_commands_and_http_alone(tmp_path, model):
-    model.script.answers = [lines(RIGHT), lines(RIGHT), '{"answer": "Its total is 12.00 USD."}']
+def test_a_shop_drafts_confirms_and_answers_with_commands_and_http_alone(tmp_path, model_server):
+    model_server.script.answers = [
+        lines(RIGHT),
+        lines(RIGHT),
+        '{"answer": "Its total is 12.00 USD."}',
+    ]
     (tmp_path / "order.eml").write_bytes(EMAIL.encode())
-    with System(tmp_path, model="local:small", model_url=model.url, shipping="auto").up() as system:
+    with System(
+        tmp_path, model="local:small", model_url=model_server.url, shipping="auto"
+    ).up() as system:
         for sku in RIGHT:
             name = SAMPLES["products"][sku]
             system.client.put_product(sku, name=name, price="4", currency="USD", tracked=False)
@@ -193,4 +205,4 @@ def test_a_shop_drafts_confirms_and_answers_with_commands_and_http_alone(tmp_pat
         system.client.order("draft-7", wait=30)
         assert system.run("ask", "draft-7", "How much?").stdout == "Its total is 12.00 USD.\n"
         assert system.run("ask", "9", "How much?").returncode == 1
-    assert not any(word in str(model.script.heard) for word in ("Zo", "example.com"))
+    assert not any(word in str(model_server.script.heard) for word in ("Zo", "example.com"))

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import sqlalchemy as sa
 
-from tests.shop.counter import at_once, lines, refused
+from tests.support.served_shop import at_once, lines, refused
 
 PARTS = ("net", "tax", "shipping", "total")
 # A column, the row to spoil, and the ledger and subject that must then be named.
@@ -25,14 +25,14 @@ PLANTED = [
 ]
 
 
-def test_reconcile_names_a_discrepancy_planted_in_each_ledger(either, run):
-    shop = either
+def test_reconcile_names_a_discrepancy_planted_in_each_ledger(shop_on_each_database, shop_command):
+    shop = shop_on_each_database
     shop.stock_up(MUG=9)
     shop.sell("sold", lines(MUG=2))
     shop.client.refund("sold", 5, id="1")
     shop.buy("open", lines(MUG=1), "invoice")
     shop.buy("gone", lines(MUG=1)).cancel()
-    assert "agree" in run("reconcile").out
+    assert "agree" in shop_command("reconcile").out
     with shop.board.engine.database.connect() as conn:
         for name, wrong, where, named in PLANTED:
             table, column = name.split(".")
@@ -40,13 +40,13 @@ def test_reconcile_names_a_discrepancy_planted_in_each_ledger(either, run):
                 sa.text(f"SELECT CAST({column} AS text) FROM {table} WHERE {where}")
             )
             conn.exec_driver_sql(f"UPDATE {table} SET {column} = '{wrong}' WHERE {where}")
-            found = json.loads(run("reconcile", "--json", status=1).out)["findings"]
+            found = json.loads(shop_command("reconcile", "--json", status=1).out)["findings"]
             conn.exec_driver_sql(f"UPDATE {table} SET {column} = '{right}' WHERE {where}")
             assert named in [f"{each['ledger']} {each['subject']}" for each in found], name
 
 
-def test_reconcile_raises_no_alarm_while_orders_move(either):
-    shop, working, alarms = either, [True], []
+def test_reconcile_raises_no_alarm_while_orders_move(shop_on_each_database):
+    shop, working, alarms = shop_on_each_database, [True], []
     shop.stock_up(MUG=99)
 
     def work():
@@ -98,13 +98,15 @@ def test_a_month_once_closed_keeps_its_figures(open_shop):
         shop.export("orders", since=date(2030, 4, 2), until=date(2030, 4, 1))
 
 
-def test_text_in_an_export_stays_text(shop, run):
+def test_text_in_an_export_stays_text(shop, shop_command):
     shop.client.put_product("007", name="=1+1", price="1", currency="USD", tracked=False)
     shop.buy("-2+3", lines(**{"007": 1}), customer={"id": "@cell"})
     [product], [order] = shop.export("stock"), shop.export("orders")
     shown = (product["sku"], product["name"], order["order_id"], order["customer_id"])
     assert shown == ("'007", "'=1+1", "'-2+3", "'@cell")
-    assert json.loads(run("export", "orders", "--format", "jsonl").out)["order_id"] == "-2+3"
-    run("export", "stock", "stock.csv")
-    assert "1 unchanged" in run("import", "products", "stock.csv").out
-    assert "already exists" in run("export", "stock", "stock.csv", status=2).err
+    assert (
+        json.loads(shop_command("export", "orders", "--format", "jsonl").out)["order_id"] == "-2+3"
+    )
+    shop_command("export", "stock", "stock.csv")
+    assert "1 unchanged" in shop_command("import", "products", "stock.csv").out
+    assert "already exists" in shop_command("export", "stock", "stock.csv", status=2).err

@@ -41,8 +41,8 @@ def workbook(path, **sheets):
     return path
 
 
-def test_rows_that_share_an_id_are_one_order_wherever_they_stand(read):
-    first, second = read(CLEAN, source="web")
+def test_rows_that_share_an_id_are_one_order_wherever_they_stand(read_entries):
+    first, second = read_entries(CLEAN, source="web")
     assert (first.id, first.order.id, first.line, second.line) == ("web-1", "web-1", 2, 3)
     assert [(n.sku, n.quantity, n.unit_price, n.name) for n in first.order.lines] == [
         ("MUG", 2, Decimal("12.5"), "Café"),
@@ -70,8 +70,8 @@ def test_rows_that_share_an_id_are_one_order_wherever_they_stand(read):
         json.dumps(list(csv.DictReader(CLEAN.splitlines()))),
     ],
 )
-def test_a_file_as_people_save_it_reads_like_a_clean_one(read, content):
-    assert orders(read(content)) == orders(read(CLEAN))
+def test_a_file_as_people_save_it_reads_like_a_clean_one(read_entries, content):
+    assert orders(read_entries(content)) == orders(read_entries(CLEAN))
 
 
 @pytest.mark.parametrize(
@@ -99,10 +99,12 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, content):
         (f"{HEAD}\n1,A,1,2".encode("utf-16-le"), "--encoding", {"encoding": "utf-16-le"}, "2"),
     ],
 )
-def test_an_ambiguous_file_names_the_option_that_settles_it(read, content, remedy, options, price):
+def test_an_ambiguous_file_names_the_option_that_settles_it(
+    read_entries, content, remedy, options, price
+):
     with pytest.raises(Invalid, match=remedy):
-        read(content)
-    assert read(content, **options)[0].order.lines[0].unit_price == Decimal(price)
+        read_entries(content)
+    assert read_entries(content, **options)[0].order.lines[0].unit_price == Decimal(price)
 
 
 FOREIGN = {
@@ -121,16 +123,16 @@ WESTERN = (
 
 
 @pytest.mark.parametrize("encoding", FOREIGN)
-def test_another_code_page_never_passes_for_the_western_one(read, encoding):
+def test_another_code_page_never_passes_for_the_western_one(read_entries, encoding):
     for name in FOREIGN[encoding].split():
         content = f"{HEAD},name\n1,A,1,2,{name}".encode(encoding)
         with pytest.raises(Invalid, match="--encoding"):
-            read(content)
-        assert read(content, encoding=encoding)[0].order.lines[0].name == name
+            read_entries(content)
+        assert read_entries(content, encoding=encoding)[0].order.lines[0].name == name
 
 
-def test_western_text_needs_no_encoding_named(read):
-    [entry] = read(f'{HEAD},name\n1,A,1,2,"{WESTERN}"'.encode("cp1252"))
+def test_western_text_needs_no_encoding_named(read_entries):
+    [entry] = read_entries(f'{HEAD},name\n1,A,1,2,"{WESTERN}"'.encode("cp1252"))
     assert entry.order.lines[0].name == WESTERN
 
 
@@ -155,15 +157,15 @@ def test_western_text_needs_no_encoding_named(read):
         ('[{"id": 1,', {}, "not valid JSON"),
     ],
 )
-def test_a_file_that_cannot_be_trusted_is_refused_whole(read, content, options, cause):
+def test_a_file_that_cannot_be_trusted_is_refused_whole(read_entries, content, options, cause):
     with pytest.raises(Invalid, match=cause):
-        read(content, **options)
+        read_entries(content, **options)
 
 
-def test_a_file_past_the_size_limit_is_refused(read, monkeypatch):
+def test_a_file_past_the_size_limit_is_refused(read_entries, monkeypatch):
     monkeypatch.setattr(formats, "MAX_FILE_BYTES", 50)
     with pytest.raises(Invalid, match="Split it"):
-        read(CLEAN)
+        read_entries(CLEAN)
 
 
 @pytest.mark.parametrize(
@@ -191,9 +193,9 @@ def test_a_file_past_the_size_limit_is_refused(read, monkeypatch):
         (",date", "1,A,1,2,31/02/2026", "not a date"),
     ],
 )
-def test_a_bad_row_rejects_its_whole_order_and_no_other(read, extra, rows, cause):
+def test_a_bad_row_rejects_its_whole_order_and_no_other(read_entries, extra, rows, cause):
     blanks = "," * extra.count(",")
-    bad, *good = read(f"{HEAD}{extra}\n{rows}\n8,A,1,2{blanks}\n9,A,1,2{blanks}\n")
+    bad, *good = read_entries(f"{HEAD}{extra}\n{rows}\n8,A,1,2{blanks}\n9,A,1,2{blanks}\n")
     assert (bad.order, bad.line) == (None, 2)
     assert cause in bad.reason
     assert [entry.order.id for entry in good] == ["8", "9"]
@@ -217,14 +219,16 @@ def test_a_bad_row_rejects_its_whole_order_and_no_other(read, extra, rows, cause
         ("customer_id", "NaN", "", {"customer": None}),
     ],
 )
-def test_what_the_rows_say_of_the_whole_order_counts_once(read, extra, first, second, expected):
-    (entry,) = read(f"{HEAD},{extra}\n1,A,1,10,{first}\n1,B,2,10,{second}\n")
+def test_what_the_rows_say_of_the_whole_order_counts_once(
+    read_entries, extra, first, second, expected
+):
+    (entry,) = read_entries(f"{HEAD},{extra}\n1,A,1,10,{first}\n1,B,2,10,{second}\n")
     assert entry.order.model_dump(mode="json", include=set(expected)) == expected
 
 
-def test_what_the_source_charged_is_not_charged_again(read):
+def test_what_the_source_charged_is_not_charged_again(read_entries):
     rows = f"{HEAD},payment_method,token,payment_status\n1,A,1,2,card,ok,paid\n2,A,1,2,card,ok,\n"
-    assert [entry.order.payment.method for entry in read(rows)] == ["prepaid", "card"]
+    assert [entry.order.payment.method for entry in read_entries(rows)] == ["prepaid", "card"]
 
 
 @pytest.mark.parametrize(
@@ -236,8 +240,10 @@ def test_what_the_source_charged_is_not_charged_again(read):
         ("discount", "4.50", "line_discount"),
     ],
 )
-def test_a_line_discount_becomes_an_amount(read, heading, cell, field):
-    (entry,) = read(f"{HEAD},{heading}\n1,A,3,10,{cell}", columns={field: heading} if field else {})
+def test_a_line_discount_becomes_an_amount(read_entries, heading, cell, field):
+    (entry,) = read_entries(
+        f"{HEAD},{heading}\n1,A,3,10,{cell}", columns={field: heading} if field else {}
+    )
     assert entry.order.lines[0].discount == Decimal("4.5")
 
 
@@ -254,9 +260,9 @@ def test_a_line_discount_becomes_an_amount(read, heading, cell, field):
         "46031.8958333333",
     ],
 )
-def test_local_times_are_read_by_the_shops_clock(read, text):
+def test_local_times_are_read_by_the_shops_clock(read_entries, text):
     rows = f"{HEAD},date\n1,A,1,2,{text}\n2,A,1,2,1/25/2026\n"
-    placed_at = read(rows, timezone="America/New_York")[0].order.placed_at
+    placed_at = read_entries(rows, timezone="America/New_York")[0].order.placed_at
     assert placed_at == datetime(2026, 1, 10, 2, 30, tzinfo=UTC)
 
 
@@ -299,9 +305,9 @@ def test_a_workbooks_broken_price_is_not_taken_for_an_empty_one(tmp_path, old, n
     assert cause in said
 
 
-def test_orders_and_their_lines_may_come_in_two_files(saved, tmp_path):
-    lines = saved(f"{HEAD}\n1,A,1,2\n2,A,1,2\n4,A,0,2\n", "lines.csv")
-    heads = saved("Order ID;Freight\n1;4,90\n3;1\n4;2,50\n", "heads.csv")
+def test_orders_and_their_lines_may_come_in_two_files(save_file, tmp_path):
+    lines = save_file(f"{HEAD}\n1,A,1,2\n2,A,1,2\n4,A,0,2\n", "lines.csv")
+    heads = save_file("Order ID;Freight\n1;4,90\n3;1\n4;2,50\n", "heads.csv")
     file = read_orders(heads, EUROS, lines)
     one, two, four, three = file
     assert one.order.shipping == Decimal("4.9")
@@ -311,18 +317,20 @@ def test_orders_and_their_lines_may_come_in_two_files(saved, tmp_path):
     )
     file.save_rejected([four], tmp_path / "rejected.csv")
     fixed = (tmp_path / "rejected.csv").read_text("utf-8").replace('"0"', '"1"')
-    assert [each.order.shipping for each in read_orders(saved(fixed), EUROS)] == [Decimal("2.5")]
+    assert [each.order.shipping for each in read_orders(save_file(fixed), EUROS)] == [
+        Decimal("2.5")
+    ]
 
 
-def test_rejected_rows_are_saved_safely_and_can_be_fixed_and_imported(saved, tmp_path):
+def test_rejected_rows_are_saved_safely_and_can_be_fixed_and_imported(save_file, tmp_path):
     rows = f'{HEAD},name\n1,A,1,"2,50",ok\n2,007,-1,1.250,=1+1\n2,B,1,3,x\n'
-    file, path = read_orders(saved(rows), EUROS), tmp_path / "rejected.csv"
+    file, path = read_orders(save_file(rows), EUROS), tmp_path / "rejected.csv"
     file.save_rejected([entry for entry in file if entry.reason], path)
     text = path.read_text("utf-8-sig")
     assert "quantity -1" in text
     assert '"\'=1+1"' in text
     (entry,) = read_orders(
-        saved(text.replace('"-1"', '"1"')), EUROS.model_copy(update={"decimal": ","})
+        save_file(text.replace('"-1"', '"1"')), EUROS.model_copy(update={"decimal": ","})
     )
     line = entry.order.lines[0]
     assert (line.sku, line.unit_price, line.name, len(entry.order.lines)) == (
@@ -335,15 +343,15 @@ def test_rejected_rows_are_saved_safely_and_can_be_fixed_and_imported(saved, tmp
         read_orders(path, EUROS)
 
 
-def test_a_shifted_row_is_still_rejected_once_saved(saved, tmp_path):
-    file = read_orders(saved(f"{HEAD},note\n1,A,1,12,50,\n2,A,1,2,\n3,A,1,2,\n"), EUROS)
+def test_a_shifted_row_is_still_rejected_once_saved(save_file, tmp_path):
+    file = read_orders(save_file(f"{HEAD},note\n1,A,1,12,50,\n2,A,1,2,\n3,A,1,2,\n"), EUROS)
     file.save_rejected(["1"], tmp_path / "rejected.csv")
     assert [entry.order for entry in read_orders(tmp_path / "rejected.csv", EUROS)] == [None]
 
 
-def test_a_bad_json_line_costs_only_its_own_order(saved, tmp_path):
+def test_a_bad_json_line_costs_only_its_own_order(save_file, tmp_path):
     good = '{"id": 9007199254740993, "lines": [{"sku": "a", "quantity": 1, "unit_price": 0.1}]}'
-    file = read_orders(saved(f'{{"id": 1, \n\n{good}\n{{"id": 3, "lines": []}}\n'), EUROS)
+    file = read_orders(save_file(f'{{"id": 1, \n\n{good}\n{{"id": 3, "lines": []}}\n'), EUROS)
     assert [(each.id, each.line, bool(each.order)) for each in file] == [
         ("(line 1)", 1, False),
         ("9007199254740993", 3, True),
@@ -363,9 +371,9 @@ def test_an_escaped_cell_is_no_formula_and_reads_back_the_same(cell):
 
 @quick
 @given(st.decimals(0, 10**7, places=2), st.sampled_from([",.", ".,", " ,", "'.", "\u202f,"]))
-def test_a_price_reads_the_same_in_any_notation(read, price, marks):
+def test_a_price_reads_the_same_in_any_notation(read_entries, price, marks):
     text = f"{price:,}".translate(str.maketrans(",.", marks))
-    assert read(f'{HEAD}\n1,A,1,"{text}"')[0].order.lines[0].unit_price == price
+    assert read_entries(f'{HEAD}\n1,A,1,"{text}"')[0].order.lines[0].unit_price == price
 
 
 @quick
@@ -376,10 +384,10 @@ def test_a_price_reads_the_same_in_any_notation(read, price, marks):
         max_size=7,
     )
 )
-def test_no_cell_makes_the_reader_crash(read, row):
+def test_no_cell_makes_the_reader_crash(read_entries, row):
     head = f"{HEAD},line_total,discount_rate,tax,total,date"
     try:
-        (entry,) = read(f"{head}\n1,A," + ",".join(f'"{cell}"' for cell in row))
+        (entry,) = read_entries(f"{head}\n1,A," + ",".join(f'"{cell}"' for cell in row))
     except Invalid as error:
         assert error.code.startswith("ambiguous")
     else:

@@ -6,25 +6,25 @@ def total(rows, column):
     return sum(Decimal(row[column]) for row in rows)
 
 
-def test_northwinds_lines_all_ship_and_add_up(open_shop, run, shared_data):
+def test_northwinds_lines_all_ship_and_add_up(open_shop, shop_command, shared_data):
     shop, details = (
         open_shop(shipping="auto", approval_limits="USD=20000"),
         shared_data / "northwind" / "order_details.csv",
     )
-    run("draft", "products", details, "catalog.csv", "--currency", "USD")
-    run("import", "products", "catalog.csv")
-    run("import", "orders", details, "--currency", "USD", "--payment", "invoice")
+    shop_command("draft", "products", details, "catalog.csv", "--currency", "USD")
+    shop_command("import", "products", "catalog.csv")
+    shop_command("import", "orders", details, "--currency", "USD", "--payment", "invoice")
     orders = shop.export("orders")
     assert (len(orders), total(orders, "net")) == (830, Decimal("1265793.29"))
     assert {row["phase"] for row in orders} == {"confirmation"}
 
 
-def test_northwinds_history_is_recorded_and_touches_no_stock(open_shop, run, shared_data):
+def test_northwinds_history_is_recorded_and_touches_no_stock(open_shop, shop_command, shared_data):
     shop, folder = open_shop(short_stock="wait"), shared_data / "northwind"
-    run("import", "products", folder / "products.csv", "--currency", "USD")
+    shop_command("import", "products", folder / "products.csv", "--currency", "USD")
     before = [product["on_hand"] for product in shop.client.products()]
     files = (folder / "order_details.csv", "--orders", folder / "orders.csv")
-    run("import", "orders", *files, "--currency", "USD", "--payment", "invoice")
+    shop_command("import", "orders", *files, "--currency", "USD", "--payment", "invoice")
     orders = shop.export("orders")
     assert (len(orders), total(orders, "net")) == (830, Decimal("1265793.29"))
     assert sum(row["phase"] == "confirmation" for row in orders) == 809

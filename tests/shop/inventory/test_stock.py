@@ -3,13 +3,11 @@ from datetime import timedelta
 from pathlib import Path
 
 from phaseboard.agents.worker import Worker
-from phaseboard.client import Client
-from phaseboard.shop.fulfillment import picking
-from tests.shop.counter import ADDRESS, at_once, lines, refused
+from tests.support.served_shop import at_once, lines, refused
 
 
-def test_two_agents_never_sell_the_same_units(either):
-    shop, board = either, either.board
+def test_two_agents_never_sell_the_same_units(shop_on_each_database):
+    shop, board = shop_on_each_database, shop_on_each_database.board
     shop.stock_up(**{f"MUG{n}": 5 for n in range(100)})
     payment = {"method": "card", "token": "ok"}
     for side in "AB":
@@ -46,44 +44,6 @@ def test_lines_of_one_sku_are_added_up_and_an_early_cancel_frees_nothing(shop):
     assert shop.stock() == (0, 0)
 
 
-def test_the_pick_list_shows_what_is_left_and_flags_a_missing_address(either):
-    shop = either
-    shop.stock_up(MUG=10, CAP=10)
-    shop.buy("B", lines(MUG=3, CAP=1), ship_to=ADDRESS)
-    shop.buy("A", lines(MUG=1))
-    shop.buy("unpaid", lines(MUG=1), payment={"method": "prepaid", "paid": False})
-    shop.client.ship("B", id="1", carrier="DHL", tracking="JD1", lines=lines(MUG=2, CAP=1))
-    page = shop.client.request("GET", "/v1/picks")
-    assert [(p["id"], p["missing_address"], p["partly_shipped"]) for p in page["orders"]] == [
-        ("B", False, True),
-        ("A", True, False),
-    ]
-    assert page["totals"] == [{"sku": "MUG", "name": "Mug", "quantity": 2}]
-    assert [p["id"] for p in shop.client.pages("/v1/picks", "orders", {"limit": 1})] == ["B", "A"]
-    with refused("beyond_order"):
-        shop.client.ship("B", id="2", lines=lines(MUG=2))
-    shop.client.ship("B", id="2")
-    shop.client.cancel("A")
-    assert list(shop.client.picks()) == []
-    assert [each["tracking"] for each in shop.detail("B")["shipments"]] == ["JD1", None]
-
-
-def test_an_order_that_may_have_shipped_is_not_cancelled_until_someone_has_looked(shop):
-    shop.stock_up(MUG=10)
-    for id in "AB":
-        shop.buy(id, lines(MUG=1))
-    assert shop.board.wait(shop.board.engine.board.write(picking.mark_possibly_shipped, ["A", "B"]))
-    page = shop.client.request("GET", "/v1/picks")
-    assert ([p["possibly_shipped"] for p in page["orders"]], page["totals"]) == ([True] * 2, [])
-    with refused("possibly_shipped"):
-        shop.client.cancel("A")
-    with Client(shop.client.url, shop.client.create_token("dock", "warehouse")) as dock:
-        dock.release("A")
-        dock.ship("B", id="found")
-    shop.order("A").cancel().expect("cancelled")
-    assert (list(shop.client.holds()), shop.stock()) == ([], (9, 0))
-
-
 def test_a_delivery_is_received_whole_and_once(shop):
     shop.stock_up(MUG=1, CAP=0)
     with refused("unknown_sku"):
@@ -97,26 +57,29 @@ def test_a_delivery_is_received_whole_and_once(shop):
     assert [p["sku"] for p in shop.client.products(q="ug")] == ["MUG"]
 
 
-def test_an_old_count_never_undoes_a_sale(either, run):
-    shop = either
+def test_an_old_count_never_undoes_a_sale(shop_on_each_database, shop_command):
+    shop = shop_on_each_database
     shop.stock_up(MUG=10)
-    run("export", "stock", "first.csv")
+    shop_command("export", "stock", "first.csv")
     shop.buy("A", lines(MUG=4))
-    run("import", "products", "first.csv")
+    shop_command("import", "products", "first.csv")
     assert shop.stock() == (10, 4)
-    run("export", "stock", "second.csv")
+    shop_command("export", "stock", "second.csv")
     before = shop.board.now - timedelta(seconds=1)
     shop.client.ship("A", id="1")
     Path("second.csv").touch()
-    assert "older than its last movement" in run("import", "products", "second.csv", status=1).out
+    assert (
+        "older than its last movement"
+        in shop_command("import", "products", "second.csv", status=1).out
+    )
     with refused("stale"):
         shop.client.count_stock("MUG", 9, counted_at=before)
     assert shop.stock() == (6, 0)
-    run("export", "stock", "third.csv")
+    shop_command("export", "stock", "third.csv")
     Path("third.csv").write_bytes(Path("third.csv").read_bytes().replace(b'"6"', b'"5"', 1))
-    run("import", "products", "third.csv")
+    shop_command("import", "products", "third.csv")
     assert shop.stock() == (5, 0)
-    run("import", "products", "second.csv", "--force")
+    shop_command("import", "products", "second.csv", "--force")
     assert shop.stock() == (10, 0)
 
 
@@ -170,13 +133,13 @@ def test_no_order_waits_for_stock_that_is_there_for_it(open_shop):
                 assert all(free[sku] >= 0 for sku in waiting.pop(id)), f"{id} jumped the queue"
 
 
-def test_a_price_list_changes_only_prices(shop, run, tmp_path):
+def test_a_price_list_changes_only_prices(shop, shop_command, tmp_path):
     shop.stock_up(MUG=9)
     shop.client.put_product("POST", name="Postage", price="3", currency="USD", tracked=False)
     (tmp_path / "prices.csv").write_text("sku,price\nMUG,10.00\nPOST,3.50\nCAP,8\n")
     words = ("import", "products", "prices.csv", "--currency", "USD", "--json")
-    assert run(*words, "--dry-run").out == run(*words).out
+    assert shop_command(*words, "--dry-run").out == shop_command(*words).out
     shown = [(row["name"], row["price"], row["on_hand"]) for row in shop.export("stock")]
     assert shown == [("CAP", "8.00", "0"), ("Mug", "10.00", "9"), ("Postage", "3.50", "")]
     (tmp_path / "prices.csv").write_text("sku,price\nMUG,free\n")
-    run(*words, status=1)
+    shop_command(*words, status=1)

@@ -1,7 +1,7 @@
 import sqlalchemy as sa
 
 from phaseboard.blackboard.tables import audit
-from tests.shop.counter import ADDRESS, at_once, lines, refused
+from tests.support.served_shop import ADDRESS, at_once, lines, refused
 
 UNPAID = {"method": "prepaid", "paid": False}
 
@@ -58,8 +58,8 @@ def test_a_revision_that_cannot_be_served_leaves_the_order_alone(shop):
     assert shop.stock() == (3, 3)
 
 
-def test_an_order_is_either_shipped_or_revised(either):
-    shop = either
+def test_an_order_is_either_shipped_or_revised(shop_on_each_database):
+    shop = shop_on_each_database
     shop.stock_up(MUG=50)
     for id in "ABCD":
         shop.buy(id, lines(MUG=2))

@@ -15,7 +15,7 @@ from phaseboard.shop.validation import agent as validation
 from phaseboard.testing import crash_at_every_step
 from tests.support.promises import check_board, check_system
 from tests.support.servers import eventually
-from tests.support.shops import buy, open_shop, order, shop_app, stock, stock_up
+from tests.support.shops import buy, order, shop_app, shop_board, stock, stock_up
 from tests.support.system import System
 
 
@@ -25,7 +25,7 @@ def charges(case):
 
 
 def test_wrong_and_repeated_decisions_leave_one_approval_and_one_charge():
-    with open_shop(on_hand=50) as board:
+    with shop_board(on_hand=50) as board:
         case = buy(board, 1, 48)
         board.settle()
         request = case.approval["id"]
@@ -68,7 +68,7 @@ def test_no_agent_acts_on_an_order_while_its_validation_is_slow(monkeypatch):
         return await validate(case, tools)
 
     monkeypatch.setattr(validation, "validate", slow)
-    with open_shop() as board:
+    with shop_board() as board:
         board.wait(board.engine.board.write(catalog.block_customer, "c7", True, "test"))
         case = board.submit(order(1) | {"customer": {"id": "c7"}}, id="1", workflow="order")
         turn = asyncio.run_coroutine_threadsafe(

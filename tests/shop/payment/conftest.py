@@ -5,11 +5,12 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.conftest import missing
-from tests.payments.stripe_shop import FaultyLine, StripeShop
+from tests.shop.payment.stripe_shop import FaultyLine, StripeShop
+from tests.support.paths import ROOT
 from tests.support.servers import eventually, free_port
+from tests.support.skipping import missing
 
-INSTALLED = Path(__file__).parents[2] / ".tools" / "stripe"
+INSTALLED = ROOT / ".tools" / "stripe"
 SERVE = """
 import sys, seahaven.http, seahaven_stripe_world as stripe, seahaven_stripe_world.http_api as api
 options = {"startup": {"livemode": False}}
@@ -19,7 +20,7 @@ seahaven.http.serve(stripe.world, api.handle, host="127.0.0.1", port=port, reset
 
 
 @pytest.fixture(scope="session")
-def stand_in():
+def stripe_stand_in():
     """The address of a stand-in for Stripe's API, which honours idempotency keys."""
     python = Path(os.environ.get("STRIPE_STAND_IN", INSTALLED)) / "bin" / "python"
     if not python.exists():
@@ -41,12 +42,14 @@ def stand_in():
 
 
 @pytest.fixture
-def line(stand_in):
-    with FaultyLine(stand_in) as line:
+def stripe_line(stripe_stand_in):
+    """A connection to `stripe_stand_in` that can be made to fail."""
+    with FaultyLine(stripe_stand_in) as line:
         yield line
 
 
 @pytest.fixture
-def shop(line):
-    with StripeShop.open(line) as shop:
+def stripe_shop(stripe_line):
+    """A StripeShop that pays over `stripe_line`."""
+    with StripeShop.open(stripe_line) as shop:
         yield shop

@@ -4,7 +4,7 @@ from phaseboard.client import Client
 from phaseboard.shop.app import order_app
 from phaseboard.shop.settings import ShopSettings
 from phaseboard.testing import TestBoard
-from tests.support.serving import serving
+from tests.support.api_server import serving
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ from phaseboard.shop.payment.providers.provider import Provider
 from phaseboard.shop.payment.providers.sandbox import Sandbox
 from phaseboard.shop.refunds import credits
 from phaseboard.testing import crash_at_every_step
-from tests.shop.counter import at_once, lines, refused
 from tests.support import shops
 from tests.support.promises import check_board
+from tests.support.served_shop import at_once, lines, refused
 
 AGENTS = ("validation", "inventory", "payment", "fulfillment")
 
@@ -52,8 +52,8 @@ def test_a_total_is_never_negative_and_included_tax_is_not_added(shop):
     assert shop.money("A") == ("60.00", "15.00")
 
 
-def test_refunds_at_the_same_moment_never_exceed_the_payment(either):
-    shop = either
+def test_refunds_at_the_same_moment_never_exceed_the_payment(shop_on_each_database):
+    shop = shop_on_each_database
     shop.stock_up(MUG=9)
     shop.sell("A", lines(MUG=4))
     outcomes = at_once(*(lambda id=id: shop.client.refund("A", 15, id=id) for id in "aabbccdd"))
@@ -112,8 +112,10 @@ def test_the_routes_of_any_workflow_and_the_warehouse_give_no_money_away(shop):
     assert (shop.money("A"), shop.stock()) == (("20.00", "0.00"), (9, 0))
 
 
-def test_a_cancel_lets_a_refund_in_flight_land_and_gives_back_the_rest(either, monkeypatch):
-    shop, real = either, Sandbox.refund
+def test_a_cancel_lets_a_refund_in_flight_land_and_gives_back_the_rest(
+    shop_on_each_database, monkeypatch
+):
+    shop, real = shop_on_each_database, Sandbox.refund
 
     async def unanswered(*call):
         await real(*call)
@@ -148,8 +150,8 @@ def test_a_refund_that_the_provider_refuses_goes_to_a_person(shop, monkeypatch):
     assert shop.detail("A")["money"]["refundable"] == "40.00"
 
 
-def test_returns_are_refunded_once_and_restocked_only_if_asked(either):
-    shop = either
+def test_returns_are_refunded_once_and_restocked_only_if_asked(shop_on_each_database):
+    shop = shop_on_each_database
     shop.stock_up(MUG=9)
     shop.buy("A", lines(MUG=3), shipping="5.00", tax="1.00")
     with refused("beyond_order"):
@@ -163,8 +165,8 @@ def test_returns_are_refunded_once_and_restocked_only_if_asked(either):
     assert (shop.money("A"), shop.stock()) == (("36.00", "31.00"), (8, 0))
 
 
-def test_the_unshipped_rest_is_refunded_and_freed_or_else_ships(either):
-    shop = either
+def test_the_unshipped_rest_is_refunded_and_freed_or_else_ships(shop_on_each_database):
+    shop = shop_on_each_database
     shop.stock_up(MUG=90)
     order = shop.buy("A", lines(MUG=90)).approve()
     with refused("not_shipped"):

@@ -51,11 +51,11 @@ def test_a_paid_shopify_order_keeps_its_total_and_is_not_charged_again():
 
 
 @pytest.mark.parametrize(("total", "included"), [("48.00", False), ("40.00", True)])
-def test_an_order_is_the_same_by_webhook_and_by_export(read, total, included):
+def test_an_order_is_the_same_by_webhook_and_by_export(read_entries, total, included):
     payload = SHOPIFY | {"total_price": total, "taxes_included": included}
     hook = from_shopify(payload, "web")
-    (row,) = read(EXPORT.replace("48.00", total), source="web")
-    (document,) = read(json.dumps({"orders": [payload]}), source="web")
+    (row,) = read_entries(EXPORT.replace("48.00", total), source="web")
+    (document,) = read_entries(json.dumps({"orders": [payload]}), source="web")
     assert document.order == hook
     assert row.order == hook.model_copy(update={"customer": None})
     assert sale_of(row.order) == sale_of(hook)
@@ -64,10 +64,10 @@ def test_an_order_is_the_same_by_webhook_and_by_export(read, total, included):
 
 
 @pytest.mark.parametrize("content", [EXPORT, json.dumps(SHOPIFY), json.dumps([WOO])])
-def test_a_shops_export_needs_the_shops_name(read, content):
+def test_a_shops_export_needs_the_shops_name(read_entries, content):
     with pytest.raises(Invalid, match="--source"):
-        read(content)
-    assert [read(content, source=shop)[0].id for shop in "ab"] == ["a-1001", "b-1001"]
+        read_entries(content)
+    assert [read_entries(content, source=shop)[0].id for shop in "ab"] == ["a-1001", "b-1001"]
 
 
 @pytest.mark.parametrize(
@@ -82,8 +82,8 @@ def test_a_shops_export_needs_the_shops_name(read, content):
         ("Shopify Payments", "(for testing) Bogus Gateway", "test", True),
     ],
 )
-def test_a_shopify_exports_status_decides_what_happens(read, old, new, status, paid):
-    order = read(EXPORT.replace(old, new), source="web")[0].order
+def test_a_shopify_exports_status_decides_what_happens(read_entries, old, new, status, paid):
+    order = read_entries(EXPORT.replace(old, new), source="web")[0].order
     assert (order.source_status, order.payment.paid) == (status, paid)
     assert order.payment.method == "prepaid"
 

@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from phaseboard.api.settings import ApiSettings
-from tests.shop.counter import at_once, lines, refused
+from tests.support.served_shop import at_once, lines, refused
 
 
 def woo(number, status="processing", minute=0, mugs=2, **more):
@@ -72,8 +72,10 @@ def test_a_malformed_secret_is_refused(text):
         ApiSettings(token="t", shopify_secrets=text)
 
 
-def test_an_order_by_webhook_and_by_file_is_one_order_for_each_shop(either, run):
-    shop = either
+def test_an_order_by_webhook_and_by_file_is_one_order_for_each_shop(
+    shop_on_each_database, shop_command
+):
+    shop = shop_on_each_database
     shop.stock_up(MUG=9)
     twins = [
         lambda t=t: shop.hear("woocommerce", t, woo(1001))
@@ -81,7 +83,7 @@ def test_an_order_by_webhook_and_by_file_is_one_order_for_each_shop(either, run)
     ]
     assert sorted(at_once(*twins * 2)) == ["accepted", *["duplicate"] * 3]
     for _ in range(2):
-        answer = run(
+        answer = shop_command(
             "import", "orders", save(woo(1001, customer_id=3)), "--source", "web", "--json"
         )
         assert json.loads(answer.out) == {"accepted": 0, "duplicates": 1, "rejected": []}
@@ -112,22 +114,22 @@ def test_the_latest_word_wins_in_any_order_of_delivery(shop, last, phase):
     assert shop.stock()[1] == 0
 
 
-def test_a_later_file_says_paid_cancelled_or_shipped(shop, run):
+def test_a_later_file_says_paid_cancelled_or_shipped(shop, shop_command):
     shop.stock_up(MUG=9)
     rows = "order_id,sku,quantity,status\nA,MUG,1,{}\nB,MUG,2,{}\nC,MUG,3,{}\nD,MUG,{},unpaid\n"
     words = ("import", "orders", "orders.csv", "--currency", "USD", "--payment", "prepaid")
     Path("orders.csv").write_text(rows.format("unpaid", "paid", "paid", 1))
-    run(*words)
+    shop_command(*words)
     shop.order("A").expect(waiting_on="payment")
     Path("orders.csv").write_bytes(
         rows.format("paid", "cancelled", "shipped", 2).replace("\n", "\r\n").encode("utf-8-sig")
     )
-    said = run(*words, status=1).out
+    said = shop_command(*words, status=1).out
     assert "3 of those known are now" in said
     assert "with other content" in said
     assert [shop.order(id).phase for id in "ABC"] == ["fulfillment", "cancelled", "confirmation"]
     assert (shop.stock(), list(shop.client.holds())) == ((6, 2), [])
-    assert "of those known" not in run(*words, status=1).out
+    assert "of those known" not in shop_command(*words, status=1).out
 
 
 def test_an_unpaid_order_frees_its_stock_in_time_and_a_late_payment_is_not_lost(shop):
@@ -153,7 +155,7 @@ def test_an_unpaid_order_frees_its_stock_in_time_and_a_late_payment_is_not_lost(
     shop.order("web-1").expect(waiting_on="shipment")
 
 
-def test_a_change_at_the_source_waits_for_a_person_once(open_shop, run):
+def test_a_change_at_the_source_waits_for_a_person_once(open_shop, shop_command):
     shop = open_shop(shipping="auto")
     shop.stock_up(MUG=9)
     for number in (1, 2):
@@ -169,22 +171,24 @@ def test_a_change_at_the_source_waits_for_a_person_once(open_shop, run):
     assert (shop.stock(), list(shop.client.holds())) == ((4, 0), [])
 
 
-def test_a_file_that_shows_a_change_holds_the_order(shop, run):
+def test_a_file_that_shows_a_change_holds_the_order(shop, shop_command):
     shop.stock_up(MUG=9)
-    run("import", "orders", save(woo(1), woo(2)), "--source", "web")
+    shop_command("import", "orders", save(woo(1), woo(2)), "--source", "web")
     changed = save(woo(1, mugs=1), woo(2, refunds=[{"id": 9, "total": "-1.00"}]))
-    run("import", "orders", changed, "--source", "web", status=1)
+    shop_command("import", "orders", changed, "--source", "web", status=1)
     shop.board.settle()
     assert [order["id"] for order in shop.client.holds()] == ["web-1", "web-2"]
     with refused("on_hold"):
         shop.client.ship("web-1", id="1")
     shop.client.release("web-1")
-    run("import", "orders", changed, "--source", "web", status=1)
+    shop_command("import", "orders", changed, "--source", "web", status=1)
     shop.client.ship("web-1", id="1")
 
 
-def test_a_refund_holds_the_order_even_if_it_comes_first_and_is_credited_once(either):
-    shop = either
+def test_a_refund_holds_the_order_even_if_it_comes_first_and_is_credited_once(
+    shop_on_each_database,
+):
+    shop = shop_on_each_database
     shop.stock_up(MUG=19)
     assert shop.hear("shopify", "refunds/create", refund(1)) == "kept"
     with pytest.MonkeyPatch.context() as patch:

@@ -1,0 +1,49 @@
+"""What TestBoard does for a test, beyond running the engine."""
+
+from datetime import timedelta
+
+import pytest
+
+from phaseboard import Edge, Outage
+from phaseboard.testing import TestBoard, crash_at_every_step
+from tests.support.small_app import Sum, payer, small_app
+
+
+def test_the_kit_skips_backoff_unless_told_not_to_and_leaves_an_outage_waiting(open_board):
+    def act(case, tools):
+        raise Outage("bank", "Closed.") if case.input.amount else ValueError("oops")
+
+    app = small_app(act=act, attempts=3, backoff=timedelta(minutes=10))
+    board = open_board(app)
+    assert len(board.run(Sum(amount=0)).expect("bad").events("error")) == 3
+    board.run(Sum(amount=1)).expect(waiting_on="retry", reason="bank")
+    case = open_board(app, skip_backoff=False).run(Sum(amount=0)).expect(waiting_on="retry")
+    with pytest.raises(AssertionError, match=r"(?s)small 1 is waiting on retry in 'work'.*oops"):
+        case.expect("ok")
+
+
+def test_the_kit_names_a_workflow_that_goes_in_circles(open_board, monkeypatch):
+    monkeypatch.setattr("phaseboard.testing.MAX_ROUNDS", 5)
+    edges = [Edge("work", when=bool), "ok"]
+    with pytest.raises(AssertionError, match="still move in small@1 'work'"):
+        open_board(small_app(act=lambda case, _: case.input, edges=edges)).run(Sum(amount=0))
+
+
+def test_the_kit_finds_the_crash_that_exposes_a_tool_wrongly_called_idempotent():
+    pay, paid = payer(idempotent=True)
+
+    def scenario(board):
+        paid.clear()
+        board.run(Sum(amount=7))
+        assert paid == [7]
+
+    with pytest.raises(AssertionError) as failure:
+        crash_at_every_step(small_app(pay), scenario)
+    assert "crashed after pay runs for 1" in failure.value.__notes__[0]
+
+
+def test_the_kit_says_when_its_board_is_closed():
+    with TestBoard(small_app(payer()[0])) as board:
+        case = board.run(Sum(amount=1))
+    with pytest.raises(RuntimeError, match="is closed"):
+        case.expect("ok")
