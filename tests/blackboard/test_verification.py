@@ -192,8 +192,8 @@ def test_the_commands(sold_board, tmp_path, capfd):
     lines = map(json.loads, run(commands.export, "unarchived").splitlines())
     assert [(x["row"], x["event"]["type"]) for x in lines] == [(9, "submitted"), (9, "transition")]
     assert len(run(commands.export, None, True).splitlines()) == ROWS + 1
-    assert "charge_card, transition" in run(commands.replay, "2")
-    assert json.loads(run(commands.replay, "2", 2))["amount"] == "25.00 USD"
+    assert "charge_card, transition" in run(commands.replay_case, "2")
+    assert json.loads(run(commands.replay_case, "2", 2))["amount"] == "25.00 USD"
 
     sql(sold_board, *cut(ROWS))
     damaged = System(tmp_path).run("audit", "verify", "--heads", heads, **stores_of(sold_board))
