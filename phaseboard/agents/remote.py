@@ -19,12 +19,14 @@ from pydantic_core import from_json
 
 from phaseboard.agents import requests
 from phaseboard.agents.turn import Turn
+from phaseboard.blackboard.case_hash import CaseHash
 from phaseboard.blackboard.partition import Partition, as_fields
-from phaseboard.blackboard.records import Controls, as_text
+from phaseboard.blackboard.records import Controls, as_text, timestamp
 from phaseboard.contracts.errors import Conflict, Error, Forbidden, Invalid, Outage, Refused
+from phaseboard.contracts.events import Refusal, StateUpdate
 from phaseboard.contracts.interrupts import Interrupt, Park, Undo, Wait
-from phaseboard.contracts.rules import Event, Violation, describe, printable
-from phaseboard.engine.engine import Engine, timestamp
+from phaseboard.contracts.rules import Violation, describe, printable
+from phaseboard.engine.engine import Engine
 from phaseboard.phases import routing
 from phaseboard.phases.case import Case
 from phaseboard.phases.routing import Route
@@ -57,7 +59,7 @@ class _Notes(msgspec.Struct):
     lease_ms: int
     requests: int = 0
     draft: str | None = None
-    updates: tuple[Event, ...] = ()
+    updates: tuple[StateUpdate, ...] = ()
 
 
 class RemoteAgent:
@@ -99,7 +101,7 @@ class RemoteAgent:
         """For a refusal outside any turn. It goes in the case's log, if there is such a case."""
         board = self._engine.board
         key = key if key and await board.read([key]) else ""
-        event = {"type": "refusal", "code": error.code, "message": printable(error.message)}
+        event = Refusal(type="refusal", code=error.code, message=printable(error.message))
         await board.write(lambda _, outbox: outbox.note(key, self._actor, event))
         raise error
 
@@ -129,9 +131,9 @@ class RemoteAgent:
                     queues = random.sample(list(self._assignments), len(self._assignments))
                     claim = await partition.claim(self._agent, queues, 1, suspects=suspects)
                     paused = claim.controls.paused
-                    for key, fields in claim.cases:
-                        assignment = self._assignments[fields["table"], fields["current_phase"]]
-                        case = Case(assignment.workflow, key, fields, partition.link.now_ms())
+                    for key, stored in claim.cases:
+                        assignment = self._assignments[stored.table, stored.phase]
+                        case = Case(assignment.workflow, key, stored, partition.link.now_ms())
                         turn = self._turn(partition, claim.lease, case, claim.controls)
                         if offer := await self._offer(turn, int(request.lease_seconds * 1000)):
                             return offer
@@ -167,7 +169,7 @@ class RemoteAgent:
     async def _under_lease(self, request: requests.Leased) -> Answer:
         turn, lease = await self._take(request.lease)
         structlog.contextvars.bind_contextvars(case=turn.case.key)
-        notes = msgspec.json.decode(turn.case.fields["turn"], type=_Notes)
+        notes = msgspec.json.decode(turn.case.stored.remote_turn, type=_Notes)
         notes.requests += 1
         turn.case.draft, turn.case.updates = notes.draft, notes.updates
         keeper = asyncio.create_task(self._keep(turn))
@@ -212,9 +214,9 @@ class RemoteAgent:
                     break
                 await asyncio.sleep(pause := min(pause * 2, POLL_SECONDS))
             if verdict == "handed":
-                fields = as_fields(flat)
-                workflow = self._engine.app.tables[fields["table"]]
-                case = Case(workflow, key, fields, partition.link.now_ms())
+                stored = CaseHash(as_fields(flat))
+                workflow = self._engine.app.tables[stored.table]
+                case = Case(workflow, key, stored, partition.link.now_ms())
                 switches = msgspec.json.decode(controls, type=Controls)
                 return self._turn(partition, f"{lease}+", case, switches), lease
         kind, message = _REFUSALS[verdict]
@@ -253,8 +255,8 @@ class RemoteAgent:
         return {
             "id": case.id,
             "current_phase": case.current_phase,
-            "status": case.fields["status"],
-            "waiting_on": case.fields.get("waiting_on") or None,
+            "status": case.status,
+            "waiting_on": case.waiting_on,
             # Only the code: the message may quote an exception of ours.
             "reason": case.reason and case.reason.code,
         }
@@ -266,8 +268,8 @@ async def _perform(turn: Turn, request: requests.Leased) -> Answer | Refused | R
     try:
         if isinstance(request, requests.Finish):
             return routing.after_result(case, routing.checked_result(case, request.result))
-        overdue = int(case.fields.get("deadline") or case.now_ms + 1) <= case.now_ms
-        cancel = case.fields.get("cancel")  # it lists the phases that must finish first
+        overdue = 0 < case.stored.deadline_ms <= case.now_ms
+        cancel = case.stored.cancel  # it lists the phases that must finish first
         if overdue or (phase.undo and cancel and phase.name not in cancel.split()):
             raise Wait("controller", 0)  # the commit takes the edge that is due
         if not isinstance(request, requests.CallTool):
@@ -310,8 +312,12 @@ def _describe(turn: Turn) -> Answer:
         "now": timestamp(case.now_ms),
         "input": case.input.model_dump(mode="json", by_alias=True),
         "state": case.workflow.state and case.state.model_dump(mode="json", by_alias=True),
-        "results": _under(case, "result:"),
-        "signals": {n: v for n, v in _under(case, "signal:").items() if ":" not in n},
+        "results": {name: msgspec.Raw(text) for name, text in case.stored.results().items()},
+        "signals": {
+            name: msgspec.Raw(text)
+            for name, text in case.stored.signals().items()
+            if ":" not in name
+        },
         "calls": [
             {
                 "tool": name,
@@ -327,12 +333,4 @@ def _describe(turn: Turn) -> Answer:
             for t in turn.tools.approved
         ],
         "result_schema": result.model_json_schema() if result else {"type": "null"},
-    }
-
-
-def _under(case: Case, prefix: str) -> Answer:
-    return {
-        name.removeprefix(prefix): msgspec.Raw(text)
-        for name, text in case.fields.items()
-        if name.startswith(prefix) and text
     }

@@ -8,7 +8,7 @@ import structlog
 
 from phaseboard.blackboard import approvals
 from phaseboard.blackboard.partition import Partition
-from phaseboard.blackboard.records import Commit, Controls, Fields, event_list
+from phaseboard.blackboard.records import Commit, Controls, event_list
 from phaseboard.contracts.errors import Error, first_cause
 from phaseboard.contracts.interrupts import Interrupt, Wait
 from phaseboard.engine.app import Assignment
@@ -16,7 +16,7 @@ from phaseboard.phases import routing
 from phaseboard.phases.case import Case
 from phaseboard.phases.routing import Route
 from phaseboard.storage.database import Database
-from phaseboard.tools.executor import Tools, TurnOver
+from phaseboard.tools.executor import Substitute, Tools, TurnOver
 from phaseboard.tools.journal import Journal
 from phaseboard.tools.toolbox import Toolbox
 
@@ -32,10 +32,15 @@ class Turn:
         lease: str,
         case: Case,
         controls: Controls,
+        *,
+        commit: Callable[[Commit], Awaitable[str]] | None = None,
+        substitute: Substitute | None = None,
     ) -> None:
+        """A dry run passes a `commit` that stores nothing, and a `substitute` for the tools."""
         self.partition, self.assignment, self.lease, self.case = partition, assignment, lease, case
         self.journal = Journal(case, self.save)
-        self.tools = Tools(case, toolbox, self.journal, controls.tools_off)
+        self.tools = Tools(case, toolbox, self.journal, controls.tools_off, substitute)
+        self._store = commit or partition.commit
         # Set by whoever cancels the turn because it has taken too long.
         self.overdue = False
 
@@ -94,10 +99,11 @@ class Turn:
 
     async def _commit(self, route: Route) -> str:
         case = self.case
-        fields: Fields = self.journal.take_changes(route.kind) | route.fields
+        changes = self.journal.take_changes(route.kind)
+        changes.update(route.changes)
         events = event_list(case.events)
         case.events.clear()
-        verdict = await self.partition.commit(
+        verdict = await self._store(
             Commit(
                 case.key,
                 self.lease,
@@ -108,7 +114,7 @@ class Turn:
                 route.waiting_on,
                 route.delay_ms,
                 route.problem,
-                fields or None,
+                changes.fields or None,
                 events,
             )
         )

@@ -12,7 +12,7 @@ import structlog
 from phaseboard.agents.turn import Turn
 from phaseboard.blackboard.controller import repeat, rest
 from phaseboard.blackboard.partition import BLOCK_MS, Partition
-from phaseboard.blackboard.records import Controls
+from phaseboard.blackboard.records import Controls, workflow_of
 from phaseboard.contracts.errors import Forbidden, Misconfigured, Outage
 from phaseboard.engine.engine import Engine
 from phaseboard.phases.case import Case
@@ -117,9 +117,9 @@ class Worker:
         self._controls = claim.controls
         self._suspects_wait |= claim.suspects_wait
         now_ms, toolbox = partition.link.now_ms(), self._engine.toolbox
-        for key, fields in claim.cases:
-            assignment = self._assignments[fields["table"], fields["current_phase"]]
-            case = Case(assignment.workflow, key, fields, now_ms)
+        for key, stored in claim.cases:
+            assignment = self._assignments[stored.table, stored.phase]
+            case = Case(assignment.workflow, key, stored, now_ms)
             turn = Turn(partition, toolbox, assignment, claim.lease, case, claim.controls)
             task = asyncio.create_task(self._play(turn))
             self._turns[task] = turn
@@ -153,4 +153,4 @@ class Worker:
             await self._turn_ended.wait()
 
     def _paused(self, table: str, phase: str) -> bool:
-        return f"{table.partition('@')[0]}/{phase}" in self._controls.paused
+        return f"{workflow_of(table)}/{phase}" in self._controls.paused

@@ -1,7 +1,7 @@
-"""The door that every request passes, and what each role may do."""
+"""What every request passes first: it names the caller, and holds to the limits."""
 
 from contextlib import closing
-from typing import Annotated, Any
+from typing import Any
 
 from fastapi import Depends, Response
 from fastapi.security import HTTPBearer
@@ -11,8 +11,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from phaseboard.api import limits
 from phaseboard.api.limits import Metered, RateCounter, Room
 from phaseboard.api.wire import problem
-from phaseboard.contracts.errors import Forbidden, Outage
-from phaseboard.engine.tokens import Caller, Role, Tokens, digest_of
+from phaseboard.contracts.errors import Outage
+from phaseboard.engine.access import Caller, Operation, Permission
+from phaseboard.engine.tokens import Tokens, digest_of
 
 # Everything under these needs a token. Pages and signed webhooks check their own callers.
 TOKEN_PATHS = ("/v1/", "/mcp", "/metrics", "/openapi.json")
@@ -118,34 +119,20 @@ def _too_many_failures(failures: RateCounter) -> Response:
     return problem(429, "too_many_failures", detail, failures.retry_after())
 
 
-class Allowed(HTTPBearer):
-    """A dependency that gives the caller, if it has one of these roles. The admin has them all."""
-
-    def __init__(self, *roles: Role) -> None:
+class _Allowed(HTTPBearer):
+    def __init__(self, permission: Permission) -> None:
         super().__init__(scheme_name="token")
-        self.roles = roles if roles == ("agent",) else (*roles, "admin")
+        self.permission = permission
 
     async def __call__(self, request: HTTPConnection) -> Any:
-        return self.check(request.scope["caller"])
-
-    def check(self, caller: Caller) -> Caller:
-        if caller.role not in self.roles:
-            needed = " or ".join(self.roles)
-            raise Forbidden("forbidden", f"This needs the role {needed}, not {caller.role}.")
+        caller: Caller = request.scope["caller"]
+        self.permission.check(caller)
         return caller
 
 
-READ = Allowed("viewer", "submitter", "warehouse", "approver")
-SUBMIT = Allowed("submitter")
-STEER = Allowed("submitter", "approver")  # cancel and retry
-HANDLE_GOODS = Allowed("warehouse")
-APPROVE = Allowed("approver")
-ADMINISTER = Allowed()
+def allowed(rule: Operation[..., Any] | Permission) -> Any:
+    """Hands a route its caller, and refuses one who lacks the permission before judging the body.
 
-Reader = Annotated[Caller, Depends(READ)]
-Submitter = Annotated[Caller, Depends(SUBMIT)]
-Steerer = Annotated[Caller, Depends(STEER)]
-Warehouser = Annotated[Caller, Depends(HANDLE_GOODS)]
-Approver = Annotated[Caller, Depends(APPROVE)]
-Admin = Annotated[Caller, Depends(ADMINISTER)]
-Agent = Annotated[Caller, Depends(Allowed("agent"))]
+    async def settle_claim(request: Request, caller: Annotated[Caller, allowed(settle)]): ...
+    """
+    return Depends(_Allowed(rule if isinstance(rule, Permission) else rule.permission))

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from fastapi import FastAPI, Response
 
 from phaseboard.agents.processes import open_when_ready
-from phaseboard.api import approvals, cases, controls, erasure, jobs, metrics, remote, wire
+from phaseboard.api import approvals, cases, controls, erasure, jobs, metrics, remote, tokens, wire
 from phaseboard.api.access import Admission
 from phaseboard.api.settings import ApiSettings
 from phaseboard.blackboard.config import Config
@@ -16,31 +16,14 @@ from phaseboard.contracts.errors import Outage
 from phaseboard.engine.app import App
 from phaseboard.engine.engine import Engine
 from phaseboard.engine.tokens import Tokens
-from phaseboard.shop.assistant import routes as assistant
-from phaseboard.shop.fulfillment import routes as warehouse
-from phaseboard.shop.inventory import routes as catalog
-from phaseboard.shop.orders import routes as orders
-from phaseboard.shop.payment import routes as stripe
-from phaseboard.shop.refunds import routes as office
 from phaseboard.shop.settings import ShopSettings
-from phaseboard.shop.storefronts import routes as storefronts
 
 HEALTH_SECONDS = 3
 
-# Routes are tried in order, so the busiest come first.
-SHOP_ROUTERS = [
-    orders.router,
-    catalog.router,
-    warehouse.router,
-    office.router,
-    storefronts.router,
-    jobs.imports,
-    stripe.router,
-    assistant.router,
-]
 ROUTERS = [
     cases.router,
     approvals.router,
+    tokens.router,
     jobs.router,
     remote.router,
     controls.router,
@@ -77,7 +60,8 @@ def create_api(
     api.state.tokens = Tokens(engine, settings.token)
     api.add_middleware(Admission, tokens=api.state.tokens, rate_limit=settings.rate_limit)
     wire.answer_errors(api)
-    for router in (*(SHOP_ROUTERS if has_shop(app) else ()), *ROUTERS):
+    # Routes are tried in order, and an App's own are its busiest.
+    for router in (*app.parts(wire.Routes), *ROUTERS):
         api.include_router(router)
 
     @api.get("/healthz", tags=["operations"], responses={503: {"description": "Not healthy."}})
@@ -90,7 +74,7 @@ def create_api(
             return wire.problem(503, outage.code, "Redis or the database is not available.")
         except TimeoutError:
             return wire.problem(503, "no_answer", "Redis or the database does not answer.")
-        return wire.Json({"status": "ok"})
+        return wire.JsonResponse({"status": "ok"})
 
     return api
 

@@ -1,34 +1,36 @@
 """Routes that pause a phase or switch a tool off."""
 
+from typing import Annotated
+
 from fastapi import Request, Response
 
-from phaseboard.api import wire
-from phaseboard.api.access import Admin, Reader
-from phaseboard.api.wire import Json, engine_of
-from phaseboard.blackboard import controls
-from phaseboard.engine import controls as switches
+from phaseboard.api.access import allowed
+from phaseboard.api.wire import JsonResponse, Routes, engine_of
+from phaseboard.blackboard.controls import Switch
+from phaseboard.client import answers
+from phaseboard.engine import controls
+from phaseboard.engine.access import Caller
 
-router = wire.router("operations")
+router = Routes("operations")
 SWITCH = "/controls/{switch}/{name:text}"
+Operator = Annotated[Caller, allowed(controls.set_control)]
 
 
-@router.get("/controls")
-async def list_controls(request: Request, _: Reader) -> Response:
+@router.get("/controls", response_model=answers.Controls)
+async def list_controls(
+    request: Request, caller: Annotated[Caller, allowed(controls.list_controls)]
+) -> Response:
     """The phases that are paused and the tools that are off, each with who did it."""
-    return Json(await engine_of(request).database.read(controls.read))
+    return JsonResponse(await controls.list_controls(engine_of(request), caller))
 
 
-@router.put(SWITCH)
-async def set_control(
-    request: Request, caller: Admin, switch: controls.Switch, name: str
-) -> Response:
+@router.put(SWITCH, response_model=answers.Controls)
+async def set_control(request: Request, caller: Operator, switch: Switch, name: str) -> Response:
     """Pause a phase, or switch a tool off."""
-    return Json(await switches.throw(engine_of(request), switch, name, True, caller.name))
+    return JsonResponse(await controls.set_control(engine_of(request), caller, switch, name, True))
 
 
-@router.delete(SWITCH)
-async def lift_control(
-    request: Request, caller: Admin, switch: controls.Switch, name: str
-) -> Response:
+@router.delete(SWITCH, response_model=answers.Controls)
+async def lift_control(request: Request, caller: Operator, switch: Switch, name: str) -> Response:
     """Resume a phase, or switch a tool on."""
-    return Json(await switches.throw(engine_of(request), switch, name, False, caller.name))
+    return JsonResponse(await controls.set_control(engine_of(request), caller, switch, name, False))

@@ -1,33 +1,35 @@
-"""The route that erases a person's data from every store."""
+"""Erasing a person's data. It reaches every store, so the operation stands here, above them all."""
 
+from collections.abc import Sequence
 from typing import Annotated, Self
 
 import sqlalchemy as sa
 from fastapi import Request
-from pydantic import BaseModel, Field, StrictBool, StringConstraints, model_validator
+from pydantic import Field, StrictBool, StringConstraints, model_validator
 
 from phaseboard.api import wire
-from phaseboard.api.access import Admin
+from phaseboard.api.access import allowed
 from phaseboard.blackboard import erasure, tables
 from phaseboard.blackboard.outbox import Outbox
+from phaseboard.client.answers import Erased
 from phaseboard.contracts.errors import NotFound
+from phaseboard.engine.access import ADMINISTER, Caller, operation
 from phaseboard.engine.engine import MAX_LABEL_LENGTH, Engine
-from phaseboard.jobs import erasure as side_work
-from phaseboard.shop.orders import erasure as shop
+from phaseboard.engine.erasure import Eraser, Erasure
+from phaseboard.jobs.erasure import JobEraser
 from phaseboard.storage import rows
 
-# Cases to a transaction. Orders wait for SQLite's one write lock meanwhile.
+# Cases to a transaction. Every other writer waits for SQLite's one write lock meanwhile.
 PAGE = 100
 
-router = wire.router("people")
-
+router = wire.Routes("people")
 Name = Annotated[
     str,
     StringConstraints(strip_whitespace=True, min_length=1, max_length=500, pattern=r"^[^\x00]*$"),
 ]
 
 
-class Erasure(wire.Body):
+class ErasureRequest(wire.Body):
     value: Name | None = Field(None, description="The label's value, such as a customer's id.")
     label: Name = "customer"
     case: Name | None = Field(None, description="One case instead, as WORKFLOW/ID.")
@@ -39,63 +41,56 @@ class Erasure(wire.Body):
             raise ValueError("name either a customer or one case")
         return self
 
-    @property
-    def customer(self) -> str | None:
-        return self.value if self.label == "customer" else None
 
+@operation(ADMINISTER)
+async def erase(engine: Engine, caller: Caller, asked: ErasureRequest) -> Erased:
+    """If it is interrupted, asking again finishes it."""
+    from phaseboard.agents.llm.store import ModelEraser  # most Apps never load the package
 
-class Erased(BaseModel):
-    cases: int
-    notes: list[str] = Field(description="What else follows, and where old copies remain.")
+    board, actor = engine.board, caller.name
+    erasers = [*engine.app.parts(Eraser), JobEraser(), ModelEraser()]
+    keeps = {name: keep for eraser in erasers for name, keep in eraser.keeps().items()}
+    await board.catch_up()  # which also takes finished cases out of Redis
+    found = await engine.read(_find, asked, erasers)
+    keys = sorted(found.keys)
+    if asked.dry_run:
+        return {"cases": len(keys), "notes": found.notes}
+
+    def erase_page(conn: sa.Connection, some: list[str]) -> None:
+        for eraser in erasers:
+            eraser.erase_cases(conn, some)
+        erasure.erase_cases(conn, board.config.audit_key, some, keeps, actor, board.now_ms())
+
+    def finish(conn: sa.Connection, outbox: Outbox) -> None:
+        for eraser in erasers:
+            eraser.finish(conn, found)
+        erasure.erase_labels(conn, keys, keeps)
+        outbox.note("", actor, {"type": "erasure", "cases": len(keys)} | found.logged)
+
+    for start in range(0, len(keys), PAGE):
+        await engine.database.write(erase_page, keys[start : start + PAGE])
+    await engine.write(finish)
+    await board.catch_up()
+    return {"cases": len(keys), "notes": found.notes + await erasure.purge_files(board)}
 
 
 @router.post("/erasures")
-async def erase_personal_data(request: Request, caller: Admin, asked: Erasure) -> Erased:
-    return await erase(wire.engine_of(request), asked, caller.name)
+async def erase_personal_data(
+    request: Request, caller: Annotated[Caller, allowed(erase)], asked: ErasureRequest
+) -> Erased:
+    return await erase(wire.engine_of(request), caller, asked)
 
 
-async def erase(engine: Engine, asked: Erasure, actor: str) -> Erased:
-    """If it is interrupted, asking again finishes it."""
-    from phaseboard.agents.llm import store as model_store
-
-    board, database = engine.board, engine.database
-    await board.catch_up()  # which also takes finished cases out of Redis
-    keys, blocked = await database.read(_find, asked)
-    notes = ["Erasing also lifts the block on this customer."] if blocked else []
-    if asked.dry_run:
-        return Erased(cases=len(keys), notes=notes)
-
-    def erase_page(conn: sa.Connection, some: list[str]) -> None:
-        shop.erase_from_ledgers(conn, some)
-        erasure.erase_cases(conn, board.config.audit_key, some, shop.KEEPS, actor, board.now_ms())
-
-    def finish(conn: sa.Connection, outbox: Outbox) -> None:
-        side_work.erase(conn, set(keys))
-        model_store.erase(conn, asked.customer, keys)
-        if asked.customer:
-            shop.forget_customer(conn, asked.customer)
-        erasure.erase_labels(conn, keys, shop.KEEPS)
-        outbox.note("", actor, {"type": "erasure", "cases": len(keys), "unblocked": bool(blocked)})
-
-    for start in range(0, len(keys), PAGE):
-        await database.write(erase_page, keys[start : start + PAGE])
-    await board.write(finish)
-    await board.catch_up()
-    return Erased(cases=len(keys), notes=notes + await erasure.purge_files(board))
-
-
-def _find(conn: sa.Connection, asked: Erasure) -> tuple[list[str], bool | None]:
+def _find(conn: sa.Connection, asked: ErasureRequest, erasers: Sequence[Eraser]) -> Erasure:
     if asked.value:
         keys = erasure.labelled(conn, asked.label, [asked.value[:MAX_LABEL_LENGTH]])
     else:
-        keys = {
-            row["key"] for row in rows.fetch(conn, tables.cases.c.key, [str(asked.case)], "key")
-        }
-    blocked = shop.standing(conn, asked.customer) if asked.customer else None
-    if not keys and blocked is None:
+        keys = rows.existing(conn, tables.cases.c.key, [str(asked.case)])
+    found = Erasure(asked.label, asked.value, keys, known=bool(keys))
+    for eraser in erasers:
+        eraser.find(conn, found)
+    if not (found.known or found.keys):
         unknown = f"No case has that {asked.label}: it is misspelt, or has been erased already."
         raise NotFound("nothing_to_erase", f"There is no {asked.case}." if asked.case else unknown)
-    keys |= shop.related(conn, keys)
-    erasure.require_ended(conn, keys)
-    side_work.require_no_import(conn)
-    return sorted(keys), blocked
+    erasure.require_ended(conn, found.keys)
+    return found

@@ -7,16 +7,16 @@ from fastapi.responses import StreamingResponse
 from pydantic import AwareDatetime, BaseModel, Field
 
 from phaseboard.api import wire
-from phaseboard.api.access import ADMINISTER, Admin, Reader, Submitter
-from phaseboard.api.cases import Filter
-from phaseboard.api.wire import BATCH_LIMIT, Body, Json, engine_of
+from phaseboard.api.wire import BATCH_LIMIT, Body, Filter, JsonResponse, engine_of
 from phaseboard.contracts.errors import Invalid
+from phaseboard.engine.access import ADMINISTER
 from phaseboard.jobs import store, webhooks
+from phaseboard.shop.access import Admin, Reader, Submitter
 from phaseboard.shop.books import job as reconciliation
 from phaseboard.shop.imports import uploads
 
-router = wire.router("jobs")
-imports = wire.router("imports")
+router = wire.Routes("jobs")
+imports = wire.Routes("imports")
 IMPORT = "/imports/{id:text}"
 
 
@@ -70,17 +70,17 @@ async def upload_import(
         options=options, **new.model_dump(include={*uploads.Request.model_fields})
     )
     engine = engine_of(request)
-    return Json(await uploads.start(engine, asked, caller.name, new.file, new.orders), 202)
+    return JsonResponse(await uploads.start(engine, asked, caller.name, new.file, new.orders), 202)
 
 
 @imports.get("/imports")
 async def list_imports(request: Request, _: Submitter) -> Response:
-    return Json({"imports": await uploads.recent(engine_of(request))})
+    return JsonResponse({"imports": await uploads.recent(engine_of(request))})
 
 
 @imports.get(IMPORT)
 async def get_import(request: Request, _: Submitter, id: str) -> Response:
-    return Json(await uploads.get(engine_of(request), id))
+    return JsonResponse(await uploads.get(engine_of(request), id))
 
 
 @imports.post(IMPORT + "/confirm", status_code=202)
@@ -88,7 +88,7 @@ async def confirm_import(request: Request, caller: Submitter, id: str) -> Respon
     engine = engine_of(request)
     if (await uploads.get(engine, id))["kind"] == "products":
         ADMINISTER.check(caller)
-    return Json(await uploads.confirm(engine, id, caller.name), 202)
+    return JsonResponse(await uploads.confirm(engine, id, caller.name), 202)
 
 
 @imports.get(IMPORT + "/rejected", response_class=StreamingResponse)
@@ -101,14 +101,14 @@ async def download_rejected(request: Request, _: Submitter, id: str) -> Response
 @router.post("/webhooks", status_code=201)
 async def add_webhook(request: Request, caller: Admin, new: NewWebhook) -> Response:
     engine, settings = engine_of(request), request.app.state.settings
-    return Json(await webhooks.add(engine, new.url, new.events, settings, caller.name), 201)
+    return JsonResponse(await webhooks.add(engine, new.url, new.events, settings, caller.name), 201)
 
 
 @router.get("/webhooks")
 async def list_webhooks(request: Request, _: Admin) -> Response:
     engine = engine_of(request)
     known = list(webhooks.event_types(engine.app))
-    return Json({"webhooks": await webhooks.endpoints(engine), "event_types": known})
+    return JsonResponse({"webhooks": await webhooks.endpoints(engine), "event_types": known})
 
 
 @router.delete("/webhooks/{id:text}", status_code=204)
@@ -120,17 +120,19 @@ async def remove_webhook(request: Request, caller: Admin, id: str) -> None:
 async def list_deliveries(
     request: Request, _: Admin, filters: Annotated[DeliveryFilters, Query()]
 ) -> Response:
-    return Json({"deliveries": await webhooks.deliveries(engine_of(request), **dict(filters))})
+    return JsonResponse(
+        {"deliveries": await webhooks.deliveries(engine_of(request), **dict(filters))}
+    )
 
 
 @router.post("/deliveries/{id:text}/resend", status_code=202)
 async def resend_delivery(request: Request, caller: Admin, id: str) -> Response:
     await webhooks.resend(engine_of(request), id, caller.name)
-    return Json({"id": id, "state": "pending"}, 202)
+    return JsonResponse({"id": id, "state": "pending"}, 202)
 
 
 @router.get("/jobs")
 async def job_overview(request: Request, _: Reader) -> Response:
     engine = engine_of(request)
     last = await reconciliation.latest(engine)
-    return Json(await store.overview(engine) | {"reconciliation": last})
+    return JsonResponse(await store.overview(engine) | {"reconciliation": last})

@@ -8,16 +8,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 import sqlalchemy as sa
 from fastapi import APIRouter, Request, Response
 
-from phaseboard.api.access import Reader
+from phaseboard.api.access import allowed
 from phaseboard.api.wire import engine_of
 from phaseboard.blackboard import controls, queries, tables, totals
-from phaseboard.blackboard.records import INITIAL, STATUSES
+from phaseboard.blackboard.records import INITIAL, workflow_of
 from phaseboard.contracts.errors import Outage
+from phaseboard.contracts.statuses import STATUSES
+from phaseboard.engine.access import READ, Caller
 from phaseboard.engine.engine import Engine
 
 BOARD_SECONDS = 3
@@ -63,7 +65,7 @@ class _Reading:
 
 
 @router.get("/metrics", response_class=Response)
-async def metrics(request: Request, _: Reader) -> Response:
+async def metrics(request: Request, _: Annotated[Caller, allowed(READ)]) -> Response:
     from prometheus_client import generate_latest
 
     engine, reading = engine_of(request), _Reading()
@@ -92,10 +94,10 @@ def _read_sql(
     for tool in engine.app.tools:
         values["tool_off"][tool,] = tool in switches.tools_off
     for group in totals.read(conn):
-        values["cases"][group["workflow"], group["phase"], group["status"]] += group["count"]
-        if group["unit"]:
-            at = group["workflow"], group["phase"], group["unit"]
-            values["amount"][at] += float(group["amount"])
+        values["cases"][group.workflow, group.phase, group.status] += group.count
+        if group.unit:
+            at = group.workflow, group.phase, group.unit
+            values["amount"][at] += float(group.amount)
     for name in engine.app.workflows:
         unplaced = sa.select(sa.func.count()).where(queries.in_group((name, INITIAL, "ready")))
         values["cases"][name, INITIAL, "ready"] = conn.scalar(unplaced)
@@ -146,7 +148,7 @@ async def _read_board(engine: Engine, values: Mapping[str, dict[Labels, Any]]) -
     cases |= {group: 0 for group in cases if group[1] != INITIAL and group[2] != "done"}
     for (table, phase, status), count in census.counts.items():
         if status != "done":
-            cases[table.partition("@")[0], phase, status] += count
+            cases[workflow_of(table), phase, status] += count
     for assignment in engine.app.assignments.values():
         at = assignment.workflow.name, assignment.phase, assignment.agent
         values["phase_workers"][at] = len(census.workers.get(assignment.agent, ()))

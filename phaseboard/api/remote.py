@@ -1,13 +1,15 @@
 """Routes for agents that run elsewhere, over plain HTTP and over MCP."""
 
+from typing import Annotated
+
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from phaseboard.agents import requests
 from phaseboard.agents.remote import RemoteAgent
 from phaseboard.api import wire
-from phaseboard.api.access import Agent
+from phaseboard.api.access import allowed
 from phaseboard.contracts.errors import Invalid, Misconfigured, Refused
-from phaseboard.engine.tokens import Caller
+from phaseboard.engine.access import WORK_AS_AGENT, Caller
 
 ACTIONS: dict[str, type[requests.Request]] = {
     "claim": requests.Claim,
@@ -18,8 +20,10 @@ ACTIONS: dict[str, type[requests.Request]] = {
     "wait": requests.WaitFor,
 }
 
+Agent = Annotated[Caller, allowed(WORK_AS_AGENT)]
+
 router = APIRouter()
-_plain = wire.router("agents")
+_plain = wire.Routes("agents")
 
 
 def _add(name: str, kind: type[requests.Request]) -> None:
@@ -35,10 +39,12 @@ def _add(name: str, kind: type[requests.Request]) -> None:
     async def serve(request: Request, caller: Agent) -> Response:
         agent = await _admit(request, caller)
         try:
-            return wire.Json(await agent.serve(kind, await request.body(), request.is_disconnected))
+            return wire.JsonResponse(
+                await agent.serve(kind, await request.body(), request.is_disconnected)
+            )
         except Refused as refusal:
             status = 403 if refusal.code == "not_approved" else 422
-            return wire.Json(
+            return wire.JsonResponse(
                 {"title": "Refused", "status": status} | agent.explain(refusal),
                 status,
                 media_type="application/problem+json",

@@ -6,24 +6,23 @@ from typing import Annotated, Any
 from urllib.parse import quote, unquote
 
 import msgspec
-import structlog
 from fastapi import APIRouter, FastAPI, HTTPException, Query, Request, Response, params
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import from_json
 from starlette.convertors import Convertor, register_url_convertor
 from starlette.exceptions import HTTPException as StarletteException
 
 from phaseboard.contracts import errors
-from phaseboard.contracts.errors import Error, Invalid
-from phaseboard.contracts.rules import describe_invalid, printable
+from phaseboard.contracts.errors import Error
+from phaseboard.contracts.parts import Part
+from phaseboard.contracts.rules import as_invalid, invalid_values, printable
 from phaseboard.engine.engine import Engine
 
 BATCH_LIMIT = 1000
 MAX_WAIT_SECONDS = 300
 _CHECKED_FIRST_BYTES = 8 * 2**10
-_MAX_ERRORS = 50_000  # beyond which they are only counted
 
 WaitSeconds = Annotated[
     float,
@@ -39,13 +38,20 @@ _STATUSES: dict[type[Error], int] = {
     errors.Misconfigured: 503,
 }
 
-log = structlog.get_logger()
+Filter = Annotated[str | None, Field(max_length=400, pattern=r"^[^\x00]*$")]
 
 
 class Body(BaseModel):
     """A request's body. A misspelt field is refused, not ignored."""
 
     model_config = ConfigDict(extra="forbid")
+
+
+class Paging(BaseModel):
+    """The query parameters of a list. Derive from it to add filters, or to change the limit."""
+
+    cursor: Filter = Field(None, description="The `next` of the page before.")
+    limit: int = Field(50, ge=1, le=BATCH_LIMIT)
 
 
 class Problem(BaseModel):
@@ -55,7 +61,9 @@ class Problem(BaseModel):
     detail: str
 
 
-class Json(Response):
+class JsonResponse(Response):
+    """Return `JsonResponse(answer, 202)` from a route. It encodes records and decimals too."""
+
     media_type = "application/json"
 
     def render(self, content: Any) -> bytes:
@@ -63,34 +71,41 @@ class Json(Response):
 
 
 def problem(status: int, code: str, detail: str, headers: Any = None) -> Response:
+    """An error as an answer, for a status that none of the coded errors stands for."""
     body = {"code": code, "title": HTTPStatus(status).phrase, "status": status}
     headers = ({"Retry-After": "1"} if status in (429, 503) else {}) | dict(headers or {})
-    return Json(body | {"detail": printable(detail)}, status, headers, "application/problem+json")
+    return JsonResponse(
+        body | {"detail": printable(detail)}, status, headers, "application/problem+json"
+    )
 
 
 def status_of(error: Error) -> int:
     return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 422)
 
 
-def invalid(error: ValidationError | RequestValidationError) -> Invalid:
-    """Without the input, which may be a card number. A rule of ours gives its own code."""
-    if isinstance(error, ValidationError) and error.error_count() > _MAX_ERRORS:
-        return Invalid("invalid_request", f"{error.error_count():,} of its values are not valid.")
-    found: list[dict[str, Any]] = [dict(each) for each in error.errors()[:5]]
-    for each in found:
-        each["loc"] = each["loc"][each["loc"][:1] == ("body",) :]
-    ours = "message" in (found[0].get("ctx") or {})
-    return Invalid(found[0]["type"] if ours else "invalid_request", describe_invalid(found))
-
-
 def engine_of(request: Request) -> Engine:
+    """The running App, for a route to hand to its operation."""
     engine: Engine = request.app.state.engine
     return engine
 
 
-def router(tag: str) -> APIRouter:
-    """Write an id in a path as {name:text}, so that it may hold an encoded slash."""
-    return APIRouter(prefix="/v1", tags=[tag], route_class=_Route)
+class Routes(APIRouter, Part):
+    """HTTP routes under /v1, where every caller needs a token. It is FastAPI's APIRouter.
+
+        routes = Routes("claims")
+
+        @routes.get("/claims/{id:text}")
+        async def get_claim(request: Request, _: Annotated[Caller, allowed(READ)], id: str): ...
+
+        app.add(routes)
+
+    Write an id as `{id:text}`, so that it may hold an encoded slash. Routes with `signed=True`
+    stand under /webhooks instead, where anyone may call: they must check a signature themselves.
+    """
+
+    def __init__(self, tag: str, *, signed: bool = False) -> None:
+        prefix, route_class = ("/webhooks", APIRoute) if signed else ("/v1", _Route)
+        super().__init__(prefix=prefix, tags=[tag], route_class=route_class)
 
 
 def problems() -> dict[int | str, dict[str, Any]]:
@@ -107,7 +122,11 @@ def answer_errors(api: FastAPI) -> None:
 
     @api.exception_handler(RequestValidationError)
     async def malformed(request: Request, error: RequestValidationError) -> Response:
-        return await coded(request, invalid(error))
+        complaints = [
+            each | {"loc": each["loc"][each["loc"][:1] == ("body",) :]}
+            for each in error.errors()[:5]
+        ]
+        return await coded(request, invalid_values(complaints))
 
     @api.exception_handler(StarletteException)
     async def plain(_: Request, error: StarletteException) -> Response:
@@ -145,7 +164,7 @@ class _Route(APIRoute):
                 try:
                     request.checked = model.model_validate(await request.json())
                 except ValidationError as error:
-                    raise invalid(error) from None
+                    raise as_invalid(error) from None
             return await handle(request)
 
         return strictly

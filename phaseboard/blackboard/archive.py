@@ -10,29 +10,21 @@ import sqlalchemy as sa
 from pydantic_core import from_json, to_json
 
 from phaseboard.blackboard import approvals, audit, tables
+from phaseboard.blackboard.case_hash import CaseHash, Fields
 from phaseboard.blackboard.partition import Partition
 from phaseboard.blackboard.queries import reason_label
-from phaseboard.blackboard.records import Entry, Fields, as_text
+from phaseboard.blackboard.records import Entry, as_text
+from phaseboard.blackboard.tables import CaseProgress
 from phaseboard.blackboard.totals import TotalChanges
 from phaseboard.contracts.errors import Outage
 from phaseboard.storage import rows
 from phaseboard.storage.database import Database
-from phaseboard.storage.rows import Row
 
 # Larger passes rewrite each case's row less often, but hold SQLite's one write lock for longer.
 PASS_BYTES = 6_000_000
 # For the same reason the archive may fall this far behind, while that many cases are moving.
 SLACK_MS, BUSY_CASES = 2000, 500
 
-_COLUMNS = {
-    "current_phase": "phase",
-    "status": "status",
-    "waiting_on": "waiting_on",
-    "reason": "reason",
-    "problem": "problem",
-    "amount": "amount",
-}
-_READ = ("key", "workflow", "table_name", "partition", "run", "accepted_us", "entered_ms")
 _FLOW = ("workflow", "minute", "source", "target", "reason")
 
 
@@ -121,26 +113,24 @@ class Archive:
 
     def _store(self, conn: sa.Connection, start: str, end: str, pages: list[str]) -> bool:
         head = audit.lock_head(conn, self._partition.number)
-        if head["position"] != start:
+        if head.position != start:
             return False
         entries = [entry for page in pages for entry in _entries(page)]
         by_case = defaultdict[str, list[Entry]](list)
         for entry in _with_outbox_events(conn, entries):
             by_case[entry.key].append(entry)
-        head["position"] = end
+        head.position = end
         audit.append(conn, self._secret, head, by_case)
         self._update_register(conn, by_case)
         return True
 
     def _update_register(self, conn: sa.Connection, by_case: dict[str, list[Entry]]) -> None:
-        cases = rows.fetch(conn, tables.cases.c.key, by_case, *_READ, *_COLUMNS.values())
+        cases = rows.load(conn, CaseProgress, tables.cases.c.key, by_case)
         changed_totals = TotalChanges(self._partition.number)
         flows = defaultdict[tuple[object, ...], list[int]](lambda: [0, 0])
         for case in cases:
             changed_totals.count(case, -1)
-            for entry in by_case[case["key"]]:
-                if entry.version:
-                    _apply(conn, case, entry, flows)
+            _apply(conn, case, by_case[case.key], flows)
             changed_totals.count(case, +1)
         rows.upsert(conn, tables.cases, cases)
         _label_reasons(conn, cases)
@@ -180,35 +170,47 @@ def _mended(events: str) -> str:
     return as_text({"type": "unreadable", "text": events})
 
 
-def _label_reasons(conn: sa.Connection, cases: list[Row]) -> None:
+def _label_reasons(conn: sa.Connection, cases: list[CaseProgress]) -> None:
     labels = [
-        {"label": reason_label(case["workflow"], msgspec.json.decode(shown)["code"])}
-        | {"accepted_us": case["accepted_us"], "key": case["key"]}
+        {"label": reason_label(case.workflow, case.reason_code)}
+        | {"accepted_us": case.accepted_us, "key": case.key}
         for case in cases
-        if (shown := case["problem"] or case["reason"])
+        if case.reason_code is not None
     ]
-    if labels:
-        rows.insert_new(conn, tables.labels, labels)
+    rows.insert_new(conn, tables.labels, labels)
 
 
 def _apply(
-    conn: sa.Connection, case: Row, entry: Entry, flows: dict[tuple[object, ...], list[int]]
+    conn: sa.Connection,
+    row: CaseProgress,
+    entries: list[Entry],
+    flows: dict[tuple[object, ...], list[int]],
 ) -> None:
-    changes = entry.changes
-    for field, value in changes.items():
-        if field in _COLUMNS:
-            case[_COLUMNS[field]] = value or None
-    if "entered" in changes:
-        case["entered_ms"] = entry.at
-    if "approval" in changes:
-        approvals.follow(conn, entry)
-    for event in _decode_events(entry.events):
-        if event.type == "transition" and isinstance(event.ms, int):
-            ended = case["reason"] and case["status"] == "done" and event.to == case["phase"]
-            reason = msgspec.json.decode(case["reason"])["code"] if ended else ""
-            flow = flows[case["workflow"], entry.at // 60_000, event.source, event.to, reason]
-            flow[0] += 1
-            flow[1] += event.ms
+    """Brings a case's row, its requests for approval and the flows up to date."""
+    case = CaseHash()
+    case.phase, case.status, case.waiting_on = row.phase, row.status, row.waiting_on or ""
+    case.reason, case.problem, case.amount = row.reason or "", row.problem or "", row.amount or ""
+    for entry in entries:
+        if not entry.version:
+            continue
+        case.update(changes := entry.changed)
+        if changes.changes_approval:
+            approvals.follow(conn, entry)
+        for event in _decode_events(entry.events):
+            if event.type == "transition" and isinstance(event.ms, int):
+                ended = case.reason and case.status == "done" and event.to == case.phase
+                reason = _code(case.reason) if ended else ""
+                flow = flows[row.workflow, entry.at // 60_000, event.source, event.to, reason]
+                flow[0] += 1
+                flow[1] += event.ms
+    row.phase, row.status, row.waiting_on = case.phase, case.status, case.waiting_on or None
+    row.reason, row.problem = case.reason or None, case.problem or None
+    row.reason_code = _code(shown) if (shown := row.problem or row.reason) else None
+    row.amount, row.entered_ms = case.amount or None, case.entered_ms or row.entered_ms
+
+
+def _code(reason: str) -> str:
+    return str(msgspec.json.decode(reason)["code"])
 
 
 def _with_outbox_events(conn: sa.Connection, entries: list[Entry]) -> Iterable[Entry]:

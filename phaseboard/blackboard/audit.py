@@ -12,41 +12,40 @@ import msgspec
 import sqlalchemy as sa
 
 from phaseboard.blackboard import tables
-from phaseboard.blackboard.records import Entry, Fields
-from phaseboard.contracts.rules import Event
+from phaseboard.blackboard.case_hash import CaseHash
+from phaseboard.blackboard.records import Entry
+from phaseboard.blackboard.tables import AuditRow, PartitionRow
+from phaseboard.contracts.events import AnyEvent
 from phaseboard.storage import rows
-from phaseboard.storage.rows import Row
 
 decode_entries = msgspec.json.Decoder(list[Entry]).decode
 
 
-def lock_head(conn: sa.Connection, partition: int) -> Row:
+def lock_head(conn: sa.Connection, partition: int) -> PartitionRow:
     """The partition's row. Its lock orders every change to the audit log and the totals."""
     heads = tables.partitions
     query = sa.select(heads).where(heads.c.partition == partition).with_for_update()
-    return dict(conn.execute(query).mappings().one())
+    return PartitionRow(*conn.execute(query).one())
 
 
 def append(
-    conn: sa.Connection, secret: bytes, head: Row, entries: Mapping[str, list[Entry]]
+    conn: sa.Connection, secret: bytes, head: PartitionRow, entries: Mapping[str, list[Entry]]
 ) -> None:
     """Add a row per case, and move `head`, which the caller has locked, to the last."""
-    partition, seq, sealed = head["partition"], head["seq"], head["mac"]
+    partition, seq, sealed = head.partition, head.seq, head.mac
     added = []
     for key, some in entries.items():
         text = msgspec.json.encode(some)
         seq += 1
         mac = chain(secret, sealed, partition, key, digest(text))
         sealed = seal(secret, mac)
-        added.append(
-            {"partition": partition, "seq": seq, "key": key, "entries": text.decode(), "mac": mac}
-        )
-    head.update(seq=seq, mac=sealed)
+        added.append(AuditRow(partition, seq, key, text.decode(), mac))
+    head.seq, head.mac = seq, sealed
     rows.insert(conn, tables.audit, added)
     rows.upsert(conn, tables.partitions, [head])
 
 
-def system_entry(at_ms: int, actor: str, event: Event) -> Entry:
+def system_entry(at_ms: int, actor: str, event: AnyEvent) -> Entry:
     return Entry("", 0, 0, at_ms, actor, {}, msgspec.Raw(msgspec.json.encode([event])))
 
 
@@ -84,20 +83,19 @@ def key_check(secret: bytes) -> str:
 def history(conn: sa.Connection, keys: Iterable[str]) -> dict[str, list[Entry]]:
     """The archived entries of each case, oldest first."""
     found: dict[str, list[Entry]] = {}
-    stored = rows.fetch(conn, tables.audit.c.key, keys, "key", "seq", "entries")
-    for row in sorted(stored, key=lambda row: row["seq"]):
-        found.setdefault(row["key"], []).extend(decode_entries(row["entries"]))
+    for row in sorted(rows.load(conn, AuditRow, tables.audit.c.key, keys), key=lambda row: row.seq):
+        found.setdefault(row.key, []).extend(decode_entries(row.entries))
     return found
 
 
-def replay(entries: Iterable[Entry], run: int) -> Fields:
+def replay(entries: Iterable[Entry], run: int) -> CaseHash:
     """The case that these entries leave, without its input. Empty if the run has not begun."""
-    fields: Fields = {}
+    case = CaseHash()
     for entry in entries:
         if entry.run == run and entry.version:
-            fields |= entry.changes
-            fields["version"] = str(entry.version)
-    return fields
+            case.update(entry.changed)
+            case.version = entry.version
+    return case
 
 
 def _sign(secret: bytes, message: str) -> str:

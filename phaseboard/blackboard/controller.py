@@ -13,10 +13,10 @@ from phaseboard.blackboard.archive import Archive, BoardLost
 from phaseboard.blackboard.board import Blackboard
 from phaseboard.blackboard.partition import Partition
 from phaseboard.blackboard.queries import Group
-from phaseboard.blackboard.records import INITIAL
-from phaseboard.blackboard.tables import cases, outbox, workflow_tables
+from phaseboard.blackboard.records import INITIAL, workflow_of
+from phaseboard.blackboard.tables import CaseStatus, OutboxRow, cases, outbox, workflow_tables
 from phaseboard.contracts.errors import Misconfigured, Outage, first_cause
-from phaseboard.storage.rows import Row
+from phaseboard.storage import rows
 
 TIMER_SECONDS = 0.2
 # Longer rests make larger, cheaper passes, and keep finished cases in Redis for longer.
@@ -64,7 +64,7 @@ class Controller:
         after_us, before_us = -1, (board.now_ms() - GRACE_MS) * 1000
         while signals := await board.database.read(_undelivered, after_us, before_us):
             await board.deliver(signals)
-            after_us = signals[-1]["written_us"]
+            after_us = signals[-1].written_us
 
     async def _archive(self, partition: Partition, archive: Archive) -> None:
         try:
@@ -84,7 +84,7 @@ class Controller:
                     log.warning("cases_placed_from_sql", count=placed, phase=group[1])
                 if len(page) < PAGE:
                     break
-                after = (page[-1]["accepted_us"], page[-1]["key"])
+                after = (page[-1].accepted_us, page[-1].key)
                 await asyncio.sleep(rest_seconds)
 
 
@@ -120,20 +120,22 @@ def _unfinished_groups(conn: sa.Connection) -> set[Group]:
 
 def _initial_groups(conn: sa.Connection) -> set[Group]:
     names = conn.scalars(sa.select(workflow_tables.c.name))
-    return {(name.partition("@")[0], INITIAL, "ready") for name in names}
+    return {(workflow_of(name), INITIAL, "ready") for name in names}
 
 
-def _page(conn: sa.Connection, group: Group, after: tuple[int, str], before_us: int) -> list[Row]:
+def _page(
+    conn: sa.Connection, group: Group, after: tuple[int, str], before_us: int
+) -> list[CaseStatus]:
     at, key = cases.c.accepted_us, cases.c.key
-    query = sa.select(key, at, cases.c.partition, cases.c.run).where(
+    query = sa.select(cases).where(
         queries.in_group(group), at >= after[0], (at > after[0]) | (key > after[1])
     )
     if group[1] == INITIAL:
         query = query.where(at < before_us)
-    return [dict(row) for row in conn.execute(query.order_by(at, key).limit(PAGE)).mappings()]
+    return rows.select(conn, CaseStatus, query.order_by(at, key).limit(PAGE))
 
 
-def _undelivered(conn: sa.Connection, after_us: int, before_us: int) -> list[Row]:
+def _undelivered(conn: sa.Connection, after_us: int, before_us: int) -> list[OutboxRow]:
     at = outbox.c.written_us
     query = sa.select(outbox).where(at > after_us, at < before_us).order_by(at).limit(PAGE)
-    return [dict(row) for row in conn.execute(query).mappings()]
+    return rows.select(conn, OutboxRow, query)

@@ -15,22 +15,23 @@ Switch = Literal["paused", "tools_off"]
 
 
 def read(conn: sa.Connection, *, lock: bool = False) -> Controls:
-    [stored] = rows.fetch(conn, tables.facts.c.name, ["controls"], lock=lock)
-    return msgspec.json.decode(stored["value"], type=Controls)
+    query = sa.select(tables.facts.c.value).filter_by(name="controls")
+    stored = conn.execute(query.with_for_update() if lock else query).scalar_one()
+    return msgspec.json.decode(stored, type=Controls)
 
 
-async def throw(board: Blackboard, switch: Switch, name: str, on: bool, actor: str) -> None:
+async def set_switch(board: Blackboard, switch: Switch, name: str, on: bool, actor: str) -> None:
     """`name` is "workflow/phase" or a tool's. Cases already claimed finish their turn."""
 
     def change(conn: sa.Connection, outbox: Outbox) -> None:
         controls = read(conn, lock=True)
-        thrown: dict[str, str] = getattr(controls, switch)
-        if on == (name in thrown):
+        switched: dict[str, str] = getattr(controls, switch)
+        if on == (name in switched):
             return
         if on:
-            thrown[name] = actor
+            switched[name] = actor
         else:
-            del thrown[name]
+            del switched[name]
         rows.upsert(conn, tables.facts, [{"name": "controls", "value": as_text(controls)}])
         outbox.note("", actor, {"type": "control", "switch": switch, "name": name, "on": on})
 

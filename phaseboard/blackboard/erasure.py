@@ -18,9 +18,11 @@ from phaseboard.blackboard import audit, queries, scrubbing, tables, verificatio
 from phaseboard.blackboard.board import Blackboard
 from phaseboard.blackboard.link import Link
 from phaseboard.blackboard.opening import server_info
-from phaseboard.blackboard.records import Entry, as_text
+from phaseboard.blackboard.records import CaseKey, Entry, as_text, workflow_of
 from phaseboard.blackboard.scrubbing import ERASED, Keep
+from phaseboard.blackboard.tables import CasePlace, CaseRow, CaseStatus
 from phaseboard.contracts.errors import Conflict, Misconfigured, Outage
+from phaseboard.contracts.events import Erased
 from phaseboard.storage import rows
 from phaseboard.storage.database import Database
 
@@ -32,14 +34,15 @@ _CALL = re.compile(r"\d+/\d+/\D")
 def labelled(conn: sa.Connection, name: str, values: Iterable[str]) -> set[str]:
     """The keys of the cases, of any workflow there has been, that have such a label."""
     names = conn.scalars(sa.select(tables.workflow_tables.c.name))
-    workflows = {table.partition("@")[0] for table in names}
+    workflows = {workflow_of(table) for table in names}
     wanted = [queries.label(each, name, value) for value in values for each in workflows]
-    return {row["key"] for row in rows.fetch(conn, tables.labels.c.label, wanted, "key")}
+    labels = tables.labels.c
+    return set(conn.scalars(sa.select(labels.key).where(rows.among(conn, labels.label, wanted))))
 
 
 def require_ended(conn: sa.Connection, keys: Iterable[str]) -> None:
-    found = rows.fetch(conn, tables.cases.c.key, keys, "key", "status")
-    if busy := sorted(case["key"] for case in found if case["status"] != "done"):
+    found = rows.load(conn, CaseStatus, tables.cases.c.key, keys)
+    if busy := sorted(case.key for case in found if case.status != "done"):
         named = ", ".join(busy[:5]) + (f" and {len(busy) - 5} more" if busy[5:] else "")
         message = f"Still under way: {named}. Finish or cancel that, then erase."
         raise Conflict("cases_under_way", message)
@@ -59,16 +62,16 @@ def erase_cases(
     now_ms: int,
 ) -> None:
     """All but their labels, by which an erasure that was interrupted finds them again."""
-    placed = rows.fetch(conn, tables.cases.c.key, keys, "partition")
-    heads = {n: audit.lock_head(conn, n) for n in sorted({case["partition"] for case in placed})}
+    placed = rows.load(conn, CasePlace, tables.cases.c.key, keys)
+    heads = {n: audit.lock_head(conn, n) for n in sorted({case.partition for case in placed})}
     require_ended(conn, keys)  # a retry takes the same lock
     notes = defaultdict[int, dict[str, list[Entry]]](dict)
     for key in keys:
-        case = conn.execute(sa.select(tables.cases).filter_by(key=key)).one()
+        [case] = rows.load(conn, CaseRow, tables.cases.c.key, [key])
         keep = keeps.get(case.workflow, Keep())
         _erase_requests(conn, key, keep)
         if vouchers := _erase_history(conn, secret, case, keep):
-            note = audit.system_entry(now_ms, actor, {"type": "erased", "vouchers": vouchers})
+            note = audit.system_entry(now_ms, actor, Erased(type="erased", vouchers=vouchers))
             notes[case.partition][key] = [msgspec.structs.replace(note, key=key, run=case.run)]
     for number, head in heads.items():
         audit.append(conn, secret, head, notes[number])
@@ -83,7 +86,7 @@ def erase_labels(conn: sa.Connection, keys: Sequence[str], keeps: Mapping[str, K
     ]
     kept += [  # a reason's code stays in the case, so a search should still find it
         labels.label.startswith(queries.reason_label(workflow, ""), autoescape=True)
-        for workflow in {key.partition("/")[0] for key in keys}
+        for workflow in {CaseKey.parse(key).workflow for key in keys}
     ]
     theirs = rows.among(conn, labels.key, keys)
     conn.execute(tables.labels.delete().where(theirs, *(~each for each in kept)))
@@ -96,9 +99,7 @@ async def purge_files(board: Blackboard) -> list[str]:
     return list(dict.fromkeys(filter(None, left)))
 
 
-def _erase_history(
-    conn: sa.Connection, secret: bytes, case: sa.Row[tuple[object, ...]], keep: Keep
-) -> dict[str, str]:
+def _erase_history(conn: sa.Connection, secret: bytes, case: CaseRow, keep: Keep) -> dict[str, str]:
     """The vouchers for what it rewrote."""
     log, key = tables.audit, case.key
     stored = conn.execute(sa.select(log).filter_by(key=key).order_by(log.c.seq)).all()
@@ -122,7 +123,7 @@ def _erase_history(
         sound = verification.input_is_true(secret, case, entries, earlier)
         vouchers["input"] = audit.voucher(secret, key, "input", text) if sound else "tampered"
     prose = {
-        name: scrubbing.scrub_reason_text(case._mapping[name]) for name in ("reason", "problem")
+        name: scrubbing.scrub_reason_text(getattr(case, name)) for name in ("reason", "problem")
     }
     conn.execute(tables.cases.update().filter_by(key=key).values(input=text, **prose))
     return vouchers

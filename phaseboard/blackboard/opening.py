@@ -28,6 +28,11 @@ _DURABLE = {"maxmemory-policy": "noeviction", "appendonly": "yes", "appendfsync"
 log = structlog.get_logger()
 
 
+class _StoredTable(msgspec.Struct):
+    name: str
+    definition: str
+
+
 async def open_board(board: Blackboard, definitions: Mapping[str, dict[str, Any]]) -> None:
     """Check both servers, migrate SQL and publish the tables. Safe to run in many processes."""
     for partition in board.partitions:
@@ -60,16 +65,16 @@ async def reopen(board: Blackboard, partition: Partition, position: str) -> None
 
     def under_lock(conn: sa.Connection) -> None:
         head = audit.lock_head(conn, partition.number)
-        if head["position"] != position:
+        if head.position != position:
             return
-        head["position"] = f"0-{secrets.randbelow(10**13) + 1}"
+        head.position = f"0-{secrets.randbelow(10**13) + 1}"
         opening = {
             "format": REDIS_FORMAT,
             "installation": read_facts(conn)["installation"],
             "generation": secrets.token_hex(8),
-            "opened": head["position"],
-            "last": head["position"],
-            "trimmed": head["position"],
+            "opened": head.position,
+            "last": head.position,
+            "trimmed": head.position,
         }
         # Before SQL commits: a crash in between leaves them disagreeing, and it is done again.
         for step in _empty_and_open(partition.link, _published(conn) | {"opening": opening}):
@@ -167,16 +172,16 @@ def _enrol(conn: sa.Connection, config: Config) -> str:
 
 def _store_tables(conn: sa.Connection, definitions: Mapping[str, dict[str, Any]]) -> None:
     _require_old_versions(conn, definitions)
-    stored = rows.Ledger(conn, tables.workflow_tables.c.name, definitions)
+    stored = rows.LockedRows(conn, _StoredTable, tables.workflow_tables.c.name, definitions)
     for name, definition in definitions.items():
         old = stored.get(name)
-        if old and _shape(msgspec.json.decode(old["definition"])) != _shape(definition):
+        if old and _shape(msgspec.json.decode(old.definition)) != _shape(definition):
             raise Misconfigured(
                 "table_changed",
                 f"The table of {name} is not the one that was first started under that version. "
                 "Give the workflow a higher version.",
             )
-        stored.put({"name": name, "definition": as_text(definition)})
+        stored.put(_StoredTable(name, as_text(definition)))
     stored.save()
 
 
@@ -184,11 +189,11 @@ def _require_old_versions(conn: sa.Connection, definitions: Mapping[str, dict[st
     cases = tables.cases.c
     workflows = {definition["name"] for definition in definitions.values()}
     groups = {(workflow, INITIAL, "ready") for workflow in workflows} | {
-        (group["workflow"], group["phase"], group["status"])
+        (group.workflow, group.phase, group.status)
         for group in totals.read(conn)
-        if group["workflow"] in workflows
-        and group["status"] != "done"
-        and group["table_name"] not in definitions
+        if group.workflow in workflows
+        and group.status != "done"
+        and group.table_name not in definitions
     }
     for workflow, phase, status in sorted(groups):
         query = sa.select(cases.key, cases.table_name).filter_by(

@@ -2,76 +2,89 @@
 
 import secrets
 from collections.abc import Sequence
+from typing import Literal
 
 import sqlalchemy as sa
 
 from phaseboard.blackboard import tables
 from phaseboard.blackboard.records import Submission, as_text
 from phaseboard.blackboard.register import Acceptance, Register
-from phaseboard.contracts.rules import Event
+from phaseboard.blackboard.tables import CasePlace, NewCase, OutboxRow
+from phaseboard.contracts.events import AnyEvent, Marker
 from phaseboard.storage import rows
-from phaseboard.storage.rows import Row
 
 
 class Outbox:
-    """Each method names a case by its key, and adds `event` to its audit log exactly once."""
+    """Acts on cases from within an SQL transaction: if that commits, so does this, exactly once.
+
+        def settle(conn, outbox, key):
+            conn.execute(claims.update().filter_by(key=key).values(paid=True))
+            outbox.wake(key, "accounts", {"type": "settled"})
+
+        await engine.write(settle, case.key)
+
+    Each method names a case by its key. An `event` is a dict with a "type", for its audit log,
+    and `actor` says who did it. `now_ms` is the board's time when the transaction began.
+    """
 
     def __init__(self, conn: sa.Connection, register: Register, now_ms: int) -> None:
         self._conn, self._register = conn, register
         self.now_ms = now_ms
-        self.signals: list[Row] = []
-        self.accepted: list[Row] = []
+        self.signals: list[OutboxRow] = []
+        self.accepted: list[NewCase] = []
 
     def accept(self, submissions: Sequence[Submission]) -> list[Acceptance]:
+        """Open new cases. Each is "accepted", a "duplicate", or a "conflict" of ids."""
         outcomes, accepted = self._register.accept(self._conn, submissions, self.now_ms)
         self.accepted += accepted
         return outcomes
 
     def wake(
-        self, key: str, actor: str, event: Event, *, name: str | None = None, payload: object = None
+        self,
+        key: str,
+        actor: str,
+        event: AnyEvent,
+        *,
+        name: str | None = None,
+        payload: object = None,
     ) -> None:
         """End the case's wait. With a `name`, its agent finds `payload` in `case.signal(name)`."""
         self._add("wake", key, actor, event, name, as_text(payload) if name else None)
 
     def cancel(self, key: str, actor: str, after: Sequence[str] = ()) -> None:
         """The case does not turn back in the phases `after`, but in the next that has an undo."""
-        self._add("cancel", key, actor, {"type": "cancel_requested"}, None, f" {' '.join(after)} ")
+        event = Marker(type="cancel_requested")
+        self._add("cancel", key, actor, event, None, f" {' '.join(after)} ")
 
     def resume(self, key: str, actor: str) -> None:
-        self._add("resume", key, actor, {"type": "retry_requested"})
+        """Let a parked case go on."""
+        self._add("resume", key, actor, Marker(type="retry_requested"))
 
-    def note(self, key: str, actor: str, event: Event) -> None:
+    def note(self, key: str, actor: str, event: AnyEvent) -> None:
         """Only add to the audit log. The key "" is for events that concern no case."""
         self._add("note", key, actor, event)
 
     def save(self) -> None:
-        keys = {signal["key"] for signal in self.signals}
-        found = rows.fetch(self._conn, tables.cases.c.key, keys, "key", "partition")
-        partitions = {case["key"]: case["partition"] for case in found}
+        """Write the rows. `engine.write` calls this when its function returns."""
+        keys = {signal.key for signal in self.signals}
+        found = rows.load(self._conn, CasePlace, tables.cases.c.key, keys)
+        partitions = {case.key: case.partition for case in found}
         for signal in self.signals:
-            signal["partition"] = partitions.get(signal["key"], 0)
+            signal.partition = partitions.get(signal.key, 0)
         rows.insert(self._conn, tables.outbox, self.signals)
 
     def _add(
         self,
-        kind: str,
+        kind: Literal["wake", "cancel", "resume", "note"],
         key: str,
         actor: str,
-        event: Event,
+        event: AnyEvent,
         name: str | None = None,
         payload: str | None = None,
     ) -> None:
         if not isinstance(event.get("type"), str):  # the archive could never get past it
             raise ValueError('An event must have a "type".')
+        row_id, written_us = secrets.token_hex(8), self.now_ms * 1000 + len(self.signals)
         self.signals.append(
-            {
-                "id": secrets.token_hex(8),
-                "key": key,
-                "written_us": self.now_ms * 1000 + len(self.signals),
-                "kind": kind,
-                "actor": actor,
-                "name": name,
-                "payload": payload,
-                "event": as_text(event),
-            }
+            OutboxRow(row_id, key, 0, written_us, kind, actor, name, payload, as_text(event))
         )

@@ -5,14 +5,14 @@ import secrets
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import islice
-from typing import Any
 
 import msgspec
 
 from phaseboard.blackboard.batching import Batcher
+from phaseboard.blackboard.case_hash import CaseHash, Fields
 from phaseboard.blackboard.link import Link
 from phaseboard.blackboard.node import TIMEOUT_SECONDS, Command
-from phaseboard.blackboard.records import Claim, Commit, Controls, Fields
+from phaseboard.blackboard.records import Claim, Commit, Controls, Creation
 from phaseboard.contracts.errors import Forbidden, Outage
 
 # Redis serves nobody else while a script runs, so each takes a bounded number of cases.
@@ -31,10 +31,10 @@ class Partition:
         self.generation = ""
         self._lease_ms = int(lease_seconds * 1000)
         self.commit = Batcher[Commit, str](self._commit, limit=SCRIPT_LIMIT)
-        # Each case's fields, which are empty if it is not on the board.
-        self.read = Batcher[Sequence[str], list[Fields]](self._read, limit=SCRIPT_LIMIT, size=len)
+        # A case that is not on the board reads as empty.
+        self.read = Batcher[Sequence[str], list[CaseHash]](self._read, limit=SCRIPT_LIMIT, size=len)
 
-    async def create(self, cases: Sequence[dict[str, Any]], **fence: str | bool) -> bool:
+    async def create(self, cases: Sequence[Creation], **fence: str | bool) -> bool:
         """False if the fence had moved, and SQL must be read again."""
         args = {"cases": cases, "next_generation": secrets.token_hex(8), **fence}
         verdict, self.generation = await self.link.run("create", args)
@@ -64,7 +64,7 @@ class Partition:
         verdict, controls, waiting, cases = await self.link.run("claim", args, after=doorbell)
         if verdict != "claimed":
             raise Forbidden(verdict, f"The agent '{agent}' may not work in that phase.")
-        claimed = [(fields.pop("key"), fields) for fields in _decode_cases(cases)]
+        claimed = [(fields.pop("key"), CaseHash(fields)) for fields in _decode_cases(cases)]
         return Claim(lease, claimed, _controls(controls), bool(waiting))
 
     async def renew(self, worker: str, leases: Sequence[tuple[str, str]]) -> int:
@@ -93,12 +93,12 @@ class Partition:
         self.read.close()
         await self.link.close()
 
-    async def _read(self, requests: list[Sequence[str]]) -> list[list[Fields]]:
+    async def _read(self, requests: list[Sequence[str]]) -> list[list[CaseHash]]:
         keys, found = [key for request in requests for key in request], []
         for start in range(0, len(keys), SCRIPT_LIMIT):
             _, some = await self.link.run("read", {"keys": keys[start : start + SCRIPT_LIMIT]})
             found += some
-        cases = map(as_fields, found)
+        cases = (CaseHash(as_fields(flat)) for flat in found)
         return [list(islice(cases, len(request))) for request in requests]
 
     async def _commit(self, commits: list[Commit]) -> list[str]:

@@ -9,21 +9,23 @@ from typing import Any
 import sqlalchemy as sa
 
 from phaseboard.blackboard import totals
-from phaseboard.blackboard.records import INITIAL, case_key
-from phaseboard.blackboard.tables import cases, labels
-from phaseboard.contracts.errors import Invalid
-from phaseboard.storage.rows import Row
+from phaseboard.blackboard.records import INITIAL, CaseKey
+from phaseboard.blackboard.tables import CaseRow, cases, labels
+from phaseboard.contracts.statuses import Status
+from phaseboard.storage import rows
+from phaseboard.storage.paging import Page, read_time_cursor, time_cursor
 
-Group = tuple[str, str, str]  # workflow, phase, status
+Group = tuple[str, str, Status]  # workflow, phase, status
 Walk = list[tuple[sa.Table, sa.ColumnElement[bool]]]  # stretches of one index
 
 # This many cases can be read and sorted in a moment.
 FEW = 5000
-_LISTED = [column for column in cases.c if column.name != "digest"]
 
 
 @dataclass(frozen=True)
 class Search:
+    """Which cases of a workflow to find. All that is given must hold. `reason` is a code."""
+
     workflow: str
     phase: str | None = None
     status: str | None = None
@@ -38,7 +40,7 @@ class Search:
 
 @dataclass
 class Sums:
-    counts: Counter[tuple[str, str]] = field(default_factory=Counter)  # by phase and status
+    counts: Counter[tuple[str, Status]] = field(default_factory=Counter)  # by phase and status
     amounts: dict[str, dict[str, Decimal]] = field(default_factory=dict)  # by phase, then unit
 
 
@@ -51,21 +53,23 @@ def reason_label(workflow: str, code: str) -> str:
     return f"{workflow}#reason:{code}"
 
 
-def search(conn: sa.Connection, wanted: Search) -> tuple[list[Row], str | None]:
-    """A page of cases, and the cursor of the next. Newest first, or by id for an id's prefix."""
+def search(conn: sa.Connection, wanted: Search) -> Page[CaseRow]:
+    """The archived cases that fit. Newest first, or by id for an id's prefix.
+
+    page = search(conn, Search("order", labels={"customer": "c7"}, limit=5))
+    """
     found = [
-        dict(row)
+        row
         for query in _queries(conn, wanted)
-        for row in conn.execute(query.limit(wanted.limit + 1)).mappings()
+        for row in rows.select(conn, CaseRow, query.limit(wanted.limit + 1))
     ]
     if wanted.id_prefix:
-        found.sort(key=lambda row: row["key"])
+        found.sort(key=lambda row: row.key)
     else:
-        found.sort(key=lambda row: (row["accepted_us"], row["key"]), reverse=True)
+        found.sort(key=lambda row: (row.accepted_us, row.key), reverse=True)
+    page = Page.cut(found, wanted.limit, lambda row: time_cursor(row.accepted_us, row.key))
     # A case that moved between two of the queries was found twice.
-    page = list({row["key"]: row for row in found}.values())[: wanted.limit]
-    more = len(found) > wanted.limit
-    return page, f"{page[-1]['accepted_us']}:{page[-1]['key']}" if more else None
+    return Page(list({row.key: row for row in page.items}.values()), page.next)
 
 
 def sums(conn: sa.Connection, workflow: str) -> Sums:
@@ -73,12 +77,11 @@ def sums(conn: sa.Connection, workflow: str) -> Sums:
     found = Sums()
     amounts = defaultdict[str, dict[str, Decimal]](lambda: defaultdict(Decimal))
     for group in totals.read(conn):
-        if group["workflow"] == workflow:
-            found.counts[group["phase"], group["status"]] += group["count"]
-            if group["unit"]:
-                amounts[group["phase"]][group["unit"]] += Decimal(group["amount"])
-    unplaced = sa.select(sa.func.count()).where(in_group((workflow, INITIAL, "ready")))
-    if count := conn.scalar(unplaced):
+        if group.workflow == workflow:
+            found.counts[group.phase, group.status] += group.count
+            if group.unit:
+                amounts[group.phase][group.unit] += Decimal(group.amount)
+    if count := conn.scalar(sa.select(sa.func.count()).where(in_group(unplaced(workflow)))):
         found.counts[INITIAL, "ready"] = count
     found.amounts = {phase: dict(by_unit) for phase, by_unit in amounts.items()}
     return found
@@ -86,7 +89,12 @@ def sums(conn: sa.Connection, workflow: str) -> Sums:
 
 def groups(conn: sa.Connection) -> set[Group]:
     """The groups that have archived cases."""
-    return {(group["workflow"], group["phase"], group["status"]) for group in totals.read(conn)}
+    return {(group.workflow, group.phase, group.status) for group in totals.read(conn)}
+
+
+def unplaced(workflow: str) -> Group:
+    """The cases that SQL has accepted, and the archive has not yet seen."""
+    return (workflow, INITIAL, "ready")
 
 
 def in_group(group: Group) -> sa.ColumnElement[bool]:
@@ -105,7 +113,7 @@ def _queries(conn: sa.Connection, wanted: Search) -> Iterator[sa.Select[Any]]:
     # Each group is in order in the index, and there are few groups.
     by_group: Walk = [
         (cases, in_group(group))
-        for group in groups(conn) | {(wanted.workflow, INITIAL, "ready")}
+        for group in groups(conn) | {unplaced(wanted.workflow)}
         if group == (wanted.workflow, wanted.phase or group[1], status or group[2])
     ]
     if not (names or wanted.id_prefix) or not by_group:
@@ -120,8 +128,7 @@ def _queries(conn: sa.Connection, wanted: Search) -> Iterator[sa.Select[Any]]:
         if status:
             query = query.where(case.status + "" == status)
         if wanted.reason:  # its label stays when a case goes on
-            shown = sa.func.coalesce(case.problem, case.reason)
-            query = query.where(shown.startswith(f'{{"code":"{wanted.reason}"', autoescape=True))
+            query = query.where(case.reason_code == wanted.reason)
         for name in names:
             other = labels.alias()
             same = (other.c.accepted_us == case.accepted_us) & (other.c.key == case.key)
@@ -138,8 +145,8 @@ def _queries(conn: sa.Connection, wanted: Search) -> Iterator[sa.Select[Any]]:
             yield _newest_first(judged(_found(table, where)), table, wanted)
         return
 
-    start = case_key(wanted.workflow, wanted.id_prefix)
-    sources = [_between(sa.select(*_LISTED), cases, wanted)]
+    start = CaseKey(wanted.workflow, wanted.id_prefix).text
+    sources = [_between(sa.select(cases), cases, wanted)]
     if sizes[best] < FEW:  # The limit keeps the planner from walking the ids after all.
         few = (_between(_found(*part), part[0], wanted).limit(FEW) for part in walks[best])
         sources = [sa.select(query.subquery()) for query in few]
@@ -147,12 +154,12 @@ def _queries(conn: sa.Connection, wanted: Search) -> Iterator[sa.Select[Any]]:
         key = query.selected_columns.key
         query = query.where(key >= start, key < start + "\U0010ffff")
         if wanted.cursor:
-            query = query.where(key > _cursor(wanted.cursor)[1])
+            query = query.where(key > read_time_cursor(wanted.cursor)[1])
         yield judged(query).order_by(key)
 
 
 def _found(table: sa.Table, where: sa.ColumnElement[bool]) -> sa.Select[Any]:
-    query = sa.select(*_LISTED).where(where)
+    query = sa.select(cases).where(where)
     return query if table is cases else query.join(labels, labels.c.key == cases.c.key)
 
 
@@ -166,7 +173,7 @@ def _size(
 def _newest_first(query: sa.Select[Any], table: sa.Table, wanted: Search) -> sa.Select[Any]:
     at, key = table.c.accepted_us, table.c.key
     if wanted.cursor:
-        last_us, last_key = _cursor(wanted.cursor)
+        last_us, last_key = read_time_cursor(wanted.cursor)
         query = query.where(at <= last_us, (at < last_us) | (key < last_key))
     return _between(query, table, wanted).order_by(at.desc(), key.desc())
 
@@ -177,10 +184,3 @@ def _between(query: sa.Select[Any], table: sa.Table, wanted: Search) -> sa.Selec
     if wanted.before_ms is not None:
         query = query.where(table.c.accepted_us < wanted.before_ms * 1000)
     return query
-
-
-def _cursor(text: str) -> tuple[int, str]:
-    at, _, key = text.partition(":")
-    if not (at.isascii() and at.isdigit() and len(at) < 19):
-        raise Invalid("bad_cursor", "The cursor is not one that an earlier page gave.")
-    return int(at), key

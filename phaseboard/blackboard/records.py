@@ -1,22 +1,49 @@
 """What passes between the blackboard and those who use it."""
 
-from typing import Any, Literal
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple, cast
 
 import msgspec
 
-from phaseboard.contracts.rules import Event
+from phaseboard.blackboard.case_hash import CaseHash, Fields
+from phaseboard.contracts.events import Event
+from phaseboard.contracts.statuses import Status
 
-# A case as the board holds it: a hash of text. Results, journal entries and signals are the
-# fields "result:PHASE", "call:KEY" and "signal:NAME".
-Fields = dict[str, str]
-
+# The phase of a case that SQL has accepted and the archive has not yet seen on the board.
 INITIAL = "initial"
-SETTLED = ("done", "waiting", "parked")
-STATUSES = ("ready", "working", *SETTLED)
 
 
-def case_key(workflow: str, case_id: str) -> str:
-    return f"{workflow}/{case_id}"
+class CaseKey(NamedTuple):
+    """What names a case. Stores hold it as text, and so does `case.key`.
+
+    CaseKey("order", "1001").text == "order/1001"
+    CaseKey.parse(case.key).id == "1001"
+    """
+
+    workflow: str
+    id: str
+
+    @classmethod
+    def parse(cls, text: str) -> "CaseKey":
+        """An id may hold slashes, and a workflow's name cannot."""
+        workflow, _, case_id = text.partition("/")
+        return cls(workflow, case_id)
+
+    @property
+    def text(self) -> str:
+        """As "workflow/id"."""
+        return f"{self.workflow}/{self.id}"
+
+
+def workflow_of(table_name: str) -> str:
+    """A table's name is "workflow@version"."""
+    return table_name.partition("@")[0]
+
+
+def timestamp(ms: int) -> str:
+    """Milliseconds since 1970 as every answer writes a time: "2031-12-24T18:00:00.000Z"."""
+    moment = datetime.fromtimestamp(ms / 1000, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def as_text(value: object) -> str:
@@ -29,12 +56,26 @@ def event_list(events: list[Event]) -> str | None:
 
 
 class Submission(msgspec.Struct):
+    """A new case that has been checked. `engine.submission` makes one."""
+
     workflow: str
     table: str
     id: str
     input: str
     labels: list[str]
     actor: str
+
+
+class Creation(msgspec.Struct, omit_defaults=True, gc=False):
+    """See lua/create.lua."""
+
+    key: str
+    run: int
+    table: str
+    input: str
+    actor: str
+    events: str | None
+    fields: Fields | None = None
 
 
 class Commit(msgspec.Struct, omit_defaults=True):
@@ -68,12 +109,17 @@ class Entry(msgspec.Struct, omit_defaults=True):
     events: msgspec.Raw
     outbox: str = ""
 
-    def read_events(self) -> list[dict[str, Any]]:
-        return msgspec.json.decode(self.events, type=list[dict[str, Any]])
+    @property
+    def changed(self) -> CaseHash:
+        return CaseHash(self.changes)
+
+    def read_events(self) -> list[Event]:
+        """An App's own events are among them, under types that `Event` does not list."""
+        return cast(list[Event], msgspec.json.decode(self.events))
 
 
 class Controls(msgspec.Struct):
-    """Operators' switches, each with who threw it: paused "workflow/phase"s, and tools off."""
+    """Operators' switches, each with who set it: paused "workflow/phase"s, and tools off."""
 
     paused: dict[str, str] = {}
     tools_off: dict[str, str] = {}
@@ -81,7 +127,7 @@ class Controls(msgspec.Struct):
 
 class Claim(msgspec.Struct):
     lease: str
-    cases: list[tuple[str, Fields]]
+    cases: list[tuple[str, CaseHash]]
     controls: Controls
     suspects_wait: bool
 
@@ -89,5 +135,5 @@ class Claim(msgspec.Struct):
 class Census(msgspec.Struct):
     """Who is on the board: cases by (table, phase, status), and live workers by agent."""
 
-    counts: dict[tuple[str, str, str], int] = {}
+    counts: dict[tuple[str, str, Status], int] = {}
     workers: dict[str, set[str]] = {}

@@ -28,28 +28,23 @@ def steps(conn: sa.Connection, key: str) -> list[Entry]:
 
 def state_after(entries: list[Entry]) -> dict[str, Any]:
     """The case that these steps leave, as JSON."""
-    fields = audit.replay(entries, entries[-1].run)
-    reason = fields.get("problem") or fields.get("reason")
+    case = audit.replay(entries, entries[-1].run)
 
-    def named(prefix: str) -> dict[str, Any]:
-        return {
-            name.removeprefix(prefix): msgspec.json.decode(text)
-            for name, text in fields.items()
-            if name.startswith(prefix) and text
-        }
+    def decoded(texts: dict[str, str]) -> dict[str, Any]:
+        return {name: msgspec.json.decode(text) for name, text in texts.items()}
 
     return {
-        "table": fields["table"],
+        "table": case.table,
         "run": entries[-1].run,
-        "version": entries[-1].version,
-        "current_phase": fields.get("current_phase", INITIAL),
-        "status": fields["status"],
-        "waiting_on": fields.get("waiting_on") or None,
-        "attempt": int(fields.get("attempt") or 0) + 1,
-        "amount": fields.get("amount") or None,
-        "reason": msgspec.json.decode(reason or "null"),
-        "state": msgspec.json.decode(fields.get("state") or "null"),
-        "results": named("result:"),
-        "calls": named("call:"),
-        "signals": named("signal:"),
+        "version": case.version,
+        "current_phase": case.phase or INITIAL,
+        "status": case.status,
+        "waiting_on": case.waiting_on or None,
+        "attempt": case.failures + 1,
+        "amount": case.amount or None,
+        "reason": msgspec.json.decode(case.shown_reason or "null"),
+        "state": msgspec.json.decode(case.state or "null"),
+        "results": decoded(case.results()),
+        "calls": decoded(case.calls()),
+        "signals": decoded(case.signals()),
     }

@@ -14,7 +14,8 @@ def mark(conn: sa.Connection, secret: bytes, now_ms: int, backup_ms: int) -> int
     event = {"type": "restored", "backup_ms": backup_ms}
     for partition in conn.scalars(sa.select(tables.partitions.c.partition)).all():
         # No Redis has this position, so whatever one still holds of the old system is dropped.
-        head = audit.lock_head(conn, partition) | {"position": "0-0"}
+        head = audit.lock_head(conn, partition)
+        head.position = "0-0"
         audit.append(conn, secret, head, {"": [audit.system_entry(now_ms, "restore", event)]})
     cases, begun = tables.cases.c, tables.begun_calls
     conn.execute(begun.delete().where(begun.c.call_key.endswith("#restored")))
@@ -27,7 +28,7 @@ def mark(conn: sa.Connection, secret: bytes, now_ms: int, backup_ms: int) -> int
 def in_doubt(conn: sa.Connection, case_key: str, run: int, call_key: str) -> bool:
     """True, once for each call, if its case was under way when the backup was taken."""
     begun = tables.begun_calls
-    if not rows.fetch(conn, begun.c.call_key, [f"{case_key}/{run}#restored"]):
+    if not rows.existing(conn, begun.c.call_key, [f"{case_key}/{run}#restored"]):
         return False
     return bool(rows.insert_new(conn, begun, [{"call_key": f"{call_key}#restored"}]))
 

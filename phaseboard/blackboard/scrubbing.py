@@ -9,14 +9,12 @@ from typing import Any
 
 import msgspec
 
-from phaseboard.blackboard.records import Entry, Fields, as_text
+from phaseboard.blackboard.case_hash import CaseHash
+from phaseboard.blackboard.records import Entry, as_text
+from phaseboard.contracts.events import AnyEvent
 
 ERASED = "[erased]"
 
-_ENGINE_FIELDS = {
-    "table", "current_phase", "status", "waiting_on", "visit", "entered", "amount", "attempt",
-    "stalls", "crashes", "deadline", "cancel", "approval", "approval_expires",
-}  # fmt: skip
 _ENGINE_WORDS = {
     "type", "from", "to", "ms", "run", "phase", "attempted", "tool", "gates", "code", "contract",
     "rule", "decision", "by", "update", "job", "idempotent", "cached", "input_digest", "vouchers",
@@ -29,12 +27,18 @@ _COUNTS = ("_ms", "_seconds", "_tokens", "_minor")
 
 @dataclass(frozen=True)
 class Keep:
-    """What a workflow vouches to be free of personal data. By default, nothing."""
+    """What a workflow vouches to be free of personal data, so that an erasure leaves it.
+
+    By default that is nothing. To keep a claim's amount, but not who made it:
+
+        Keep(input=lambda claim: {"cents": claim["cents"]})
+    """
 
     # Given the input, what stays of it.
     input: Callable[[Any], Any] = lambda _: None
     # Its results, and the arguments and outputs of the calls that ran, apart from their reasons.
     work: bool = False
+    # The names of the events' fields, the labels and the signals that stay.
     event_fields: Set[str] = frozenset()
     labels: Set[str] = frozenset()
     signals: Set[str] = frozenset()
@@ -44,12 +48,12 @@ def scrub_entry(entry: Entry, keep: Keep) -> Entry:
     events = [scrub_event(event, keep) for event in entry.read_events()]
     return msgspec.structs.replace(
         entry,
-        changes=_scrub_changes(entry.changes, keep),
+        changes=_scrub_changes(entry.changed, keep).fields,
         events=msgspec.Raw(msgspec.json.encode(events)),
     )
 
 
-def scrub_event(event: dict[str, Any], keep: Keep) -> dict[str, Any]:
+def scrub_event(event: AnyEvent, keep: Keep) -> AnyEvent:
     """It keeps every field's name and kind, so whatever shows events can still show it."""
     kind = event.get("type")
     safe = _ENGINE_WORDS | keep.event_fields | ({"id"} if kind in _WITH_OUR_ID else set())
@@ -67,7 +71,7 @@ def scrub_event(event: dict[str, Any], keep: Keep) -> dict[str, Any]:
 
 
 def scrub_reason(reason: Any) -> Any:
-    """Its code stays."""
+    """A `{code, message}` without its message. Anything else is blanked."""
     return {"code": reason["code"], "message": ERASED} if _is_reason(reason) else blank(reason)
 
 
@@ -81,16 +85,18 @@ def blank(value: Any) -> Any:
     return ERASED if isinstance(value, str) else None
 
 
-def _scrub_changes(changes: Fields, keep: Keep) -> Fields:
-    left = {}
-    for name, text in changes.items():
-        kind, _, rest = name.partition(":")
-        if name in _ENGINE_FIELDS or (kind == "signal" and rest in keep.signals):
-            left[name] = text
-        elif name in ("reason", "problem"):
-            left[name] = scrub_reason_text(text) or ""
-        elif kind == "result":
-            left[name] = as_text(_without_prose(msgspec.json.decode(text)) if keep.work else None)
+def _scrub_changes(changes: CaseHash, keep: Keep) -> CaseHash:
+    left = changes.bookkeeping()
+    if reason := scrub_reason_text(left.reason):
+        left.reason = reason
+    if problem := scrub_reason_text(left.problem):
+        left.problem = problem
+    for name, text in changes.signals().items():
+        if name in keep.signals:
+            left.set_signal(name, text)
+    for phase, text in changes.results().items():
+        result = _without_prose(msgspec.json.decode(text)) if keep.work else None
+        left.set_result(phase, as_text(result))
     return left
 
 

@@ -1,7 +1,12 @@
-"""The blackboard's SQL tables: the register of cases, the archive and the outbox."""
+"""The blackboard's SQL tables, each followed by the records that its rows are read as."""
 
+from typing import Literal
+
+import msgspec
 import sqlalchemy as sa
 
+from phaseboard.blackboard.records import CaseKey, workflow_of
+from phaseboard.contracts.statuses import Status
 from phaseboard.storage.rows import Key, column, table
 
 # One row per id, for good. Intake writes it in the phase "initial"; only the archive moves it.
@@ -24,8 +29,57 @@ cases = table(
     column("reason", sa.Text, nullable=True),
     column("problem", sa.Text, nullable=True),
     column("amount", sa.Text, nullable=True),
+    column("reason_code", sa.Text, nullable=True),  # of the problem, or else of the reason
     sa.Index("cases_by_group", "workflow", "phase", "status", "accepted_us"),
 )
+
+
+class CasePlace(msgspec.Struct, gc=False):
+    """Where on the board a run belongs."""
+
+    key: str
+    partition: int
+    run: int
+
+    @property
+    def id(self) -> str:
+        return CaseKey.parse(self.key).id
+
+
+class CaseStatus(CasePlace, gc=False):
+    workflow: str
+    table_name: str
+    accepted_us: int
+    phase: str
+    status: Status
+
+
+class NewCase(CaseStatus, gc=False):
+    """What intake writes."""
+
+    submitted_by: str
+    input: str
+    digest: str
+
+
+class CaseProgress(CaseStatus, gc=False):
+    """What the archive keeps up to date. A `reason` or `problem` is JSON."""
+
+    waiting_on: str | None
+    entered_ms: int | None
+    reason: str | None
+    problem: str | None
+    reason_code: str | None
+    amount: str | None
+
+
+class CaseRow(CaseProgress, gc=False):
+    """A case's row in the table `cases`, as last archived. Its `input` is JSON."""
+
+    submitted_by: str
+    input: str
+    digest: str
+
 
 labels = table(
     "labels",
@@ -49,6 +103,15 @@ audit = table(
     postgresql_with={"toast_tuple_target": 8160},
 )
 
+
+class AuditRow(msgspec.Struct, gc=False):
+    partition: int
+    seq: int
+    key: str
+    entries: str
+    mac: str
+
+
 # Where the archive of each partition stands. Whoever archives holds this row's lock.
 partitions = table(
     "partitions",
@@ -57,6 +120,14 @@ partitions = table(
     column("seq", sa.BigInteger),
     column("mac", sa.Text),  # a seal over the last row's, so that a cut tail cannot be made to fit
 )
+
+
+class PartitionRow(msgspec.Struct):
+    partition: int
+    position: str
+    seq: int
+    mac: str
+
 
 # Sums over `cases`, so that a summary costs the same at any size. Amounts are decimal text.
 totals = table(
@@ -69,6 +140,21 @@ totals = table(
     column("count", sa.BigInteger),
     column("amount", sa.Text),
 )
+
+
+class TotalRow(msgspec.Struct):
+    partition: int
+    table_name: str
+    phase: str
+    status: Status
+    unit: str
+    count: int
+    amount: str
+
+    @property
+    def workflow(self) -> str:
+        return workflow_of(self.table_name)
+
 
 # Transitions per minute. `reason` is the code with which a case ended, if this edge ended it.
 flows = table(
@@ -97,6 +183,19 @@ outbox = table(
     column("event", sa.Text),
 )
 
+
+class OutboxRow(msgspec.Struct):
+    id: str
+    key: str
+    partition: int
+    written_us: int
+    kind: Literal["wake", "cancel", "resume", "note"]
+    actor: str
+    name: str | None
+    payload: str | None
+    event: str
+
+
 approvals = table(
     "approvals",
     column("id", Key, primary_key=True),
@@ -111,6 +210,20 @@ approvals = table(
     column("decided_by", sa.Text, nullable=True),
     sa.Index("approvals_by_state", "state", "asked_ms"),
 )
+
+
+class ApprovalRow(msgspec.Struct):
+    id: str
+    key: str
+    tool: str
+    call_key: str
+    arguments: str
+    reason: str
+    asked_ms: int
+    expires_ms: int
+    state: Literal["open", "approved", "rejected", "closed"] = "open"
+    decided_by: str | None = None
+
 
 # Calls that must not be repeated and have begun. Kept in SQL, because Redis may lose its tail.
 begun_calls = table("begun_calls", column("call_key", Key, primary_key=True))

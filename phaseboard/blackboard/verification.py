@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from phaseboard.blackboard import audit, chain, tables
 from phaseboard.blackboard.chain import Finding, Head
 from phaseboard.blackboard.records import INITIAL, Entry
+from phaseboard.blackboard.tables import CaseRow
 from phaseboard.contracts.errors import Misconfigured
 
 MAX_FINDINGS = 100
@@ -113,7 +114,7 @@ def check_erasures(
 
 
 def input_is_true(
-    secret: bytes, case: Stored, entries: Iterable[Entry], vouchers: dict[str, str]
+    secret: bytes, case: Stored | CaseRow, entries: Iterable[Entry], vouchers: dict[str, str]
 ) -> bool:
     if "input" in vouchers:
         return vouchers["input"] == audit.voucher(secret, case.key, "input", case.input or "")
@@ -171,12 +172,12 @@ def _check_case(
     report.erased_cases += bool(vouchers)
     if not input_is_true(secret, case, entries, vouchers):
         yield Finding("input_changed", f"The input of {key} is not what was accepted.", case=key)
-    fields = audit.replay(entries, case.run)
+    replayed = audit.replay(entries, case.run)
     logged = {
         "run": max([case.run, *(entry.run for entry in entries)]),
-        "phase": fields.get("current_phase", INITIAL),
-        "status": fields.get("status", "ready"),
-        "amount": fields.get("amount") or None,
+        "phase": replayed.phase or INITIAL,
+        "status": replayed.status or "ready",
+        "amount": replayed.amount or None,
     }
     for name, value in logged.items():
         if (shown := getattr(case, name)) != value:
@@ -196,7 +197,7 @@ def _check_steps(
         if entry.run != run:
             if entry.run != run + 1 or edges:  # only a final phase has none
                 faults.append(("run_revived", f"starts run {entry.run} while run {run} stands."))
-            run, version, table, phase = entry.run, 0, entry.changes.get("table", ""), INITIAL
+            run, version, table, phase = entry.run, 0, entry.changed.table, INITIAL
             edges, tools = rules.get((table, phase), (set(), set()))
         if entry.version != version + 1:
             faults.append(("gap", f"has step {entry.version} of its case after step {version}."))
@@ -217,7 +218,7 @@ def _check_steps(
                 if event.tool not in tools:
                     what = f"calls {event.tool} in '{phase}', which {table} does not allow."
                     faults.append(("not_approved", what))
-        if entry.changes.get("current_phase", phase) != phase:
+        if (entry.changed.phase or phase) != phase:
             faults.append(("illegal_transition", f"leaves '{phase}' without a transition."))
         for code, what in faults:
             yield chain.at_row(code, row.partition, row.seq, what, row.key)

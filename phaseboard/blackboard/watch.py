@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from phaseboard.blackboard.board import Blackboard
+from phaseboard.blackboard.case_hash import CaseHash
 from phaseboard.blackboard.link import Link
-from phaseboard.blackboard.records import SETTLED, Fields
 from phaseboard.contracts.errors import Outage
+from phaseboard.contracts.statuses import SETTLED
 
 # Redis does not keep a message that nobody heard, so waiters also look for themselves.
 LOOK_SECONDS = 1.0
@@ -25,16 +26,16 @@ class Watch:
         self._waiters: dict[str, set[Waiter]] = {}
         self._listeners: list[asyncio.Task[None]] = []
 
-    async def settled(self, keys: Sequence[str], seconds: float) -> dict[str, Fields]:
+    async def settled(self, keys: Sequence[str], seconds: float) -> dict[str, CaseHash]:
         """The cases that exist, once all have settled or the time is up."""
         loop = asyncio.get_running_loop()
         end = loop.time() + seconds
-        found: dict[str, Fields] = {}
+        found: dict[str, CaseHash] = {}
         while True:
             with self.expect(keys) as waiter:
                 read = await self._board.read(keys)
                 found |= read
-                keys = [key for key, fields in read.items() if fields["status"] not in SETTLED]
+                keys = [key for key, case in read.items() if case.status not in SETTLED]
                 if not keys or loop.time() >= end:
                     return found
                 waiter.unheard.intersection_update(keys)

@@ -10,13 +10,13 @@ import msgspec
 from typer import Argument, Exit, Option
 
 from phaseboard.blackboard import audit, chain, replay, verification
-from phaseboard.blackboard.records import case_key
+from phaseboard.blackboard.case_hash import CaseHash
+from phaseboard.blackboard.records import CaseKey, timestamp
 from phaseboard.cli import stores
 from phaseboard.cli.context import Setup, connect
 from phaseboard.cli.options import AsJson, Data, Workflow
 from phaseboard.cli.output import count, say, say_json, say_table, warn
 from phaseboard.contracts.errors import Invalid, NotFound
-from phaseboard.engine.engine import timestamp
 
 MAX_HEADS_BYTES = 16 * 2**20
 ERASE_SECONDS = 3600  # it ends by rewriting SQLite's whole file
@@ -70,11 +70,11 @@ def export(
     data: Data = None,
 ) -> None:
     """Prints JSON lines: an event on each, with its row, case, time and actor."""
-    key, found = case_key(workflow or "order", id) if id else None, False
+    key, found = CaseKey(workflow or "order", id).text if id else None, False
     encode = msgspec.json.Encoder().encode_lines
     with stores.snapshot(Setup.read(data)) as conn, suppress(BrokenPipeError):
         for row in replay.stored_rows(conn, key):
-            if workflow and not row.key.startswith(case_key(workflow, "")):
+            if workflow and not row.key.startswith(CaseKey(workflow, "").text):
                 continue
             lines = (
                 [row._asdict()]
@@ -102,18 +102,18 @@ def replay_case(
 ) -> None:
     """Lists the steps of an order or case, rebuilt from the audit log alone."""
     with stores.snapshot(Setup.read(data)) as conn:
-        steps = replay.steps(conn, key := case_key(workflow or "order", id))
+        steps = replay.steps(conn, key := CaseKey(workflow or "order", id).text)
     if step:
         if step > len(steps):
             raise NotFound("unknown_step", f"{key} has only {count(len(steps), 'step')}.")
         entry = steps[step - 1]
         made = {"case": key, "step": step, "at": timestamp(entry.at), "actor": entry.actor}
         return say_json(made | replay.state_after(steps[:step]))
-    table, fields = [], dict[str, str]()
+    table, case = [], CaseHash()
     for number, entry in enumerate(steps, 1):
-        fields |= entry.changes
-        events = ", ".join(event.get("tool") or event["type"] for event in entry.read_events())
-        standing = fields["current_phase"], fields["status"]
+        case.update(entry.changed)
+        events = ", ".join(str(event.get("tool") or event["type"]) for event in entry.read_events())
+        standing = case.phase, case.status
         table.append([number, timestamp(entry.at), entry.actor, *standing, events])
     return say_table(["STEP", "AT", "ACTOR", "PHASE", "STATUS", "EVENTS"], table)
 
@@ -136,7 +136,7 @@ def erase(
     """
     with connect(data) as client:
         client.timeout_seconds = ERASE_SECONDS
-        one = case and case_key(workflow or "order", case)
+        one = case and CaseKey(workflow or "order", case).text
         done = client.erase(customer, label=label, case=one, dry_run=not yes)
     if as_json:
         say_json(done)

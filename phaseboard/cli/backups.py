@@ -16,6 +16,7 @@ from typer import Argument, Option
 from phaseboard.blackboard import audit, restored
 from phaseboard.blackboard.config import Config
 from phaseboard.blackboard.outbox import Outbox
+from phaseboard.blackboard.records import timestamp
 from phaseboard.blackboard.register import Register
 from phaseboard.cli import stores
 from phaseboard.cli.context import Setup
@@ -23,7 +24,6 @@ from phaseboard.cli.folder import DataFolder
 from phaseboard.cli.options import Data
 from phaseboard.cli.output import count, say, warn
 from phaseboard.contracts.errors import Invalid, Misconfigured
-from phaseboard.engine.engine import timestamp
 from phaseboard.shop.fulfillment.restoring import hold_open_orders
 from phaseboard.storage import backup as files
 from phaseboard.storage import schema

@@ -80,14 +80,14 @@ def shadow(
     assignment = _assignment(setup.app, phase)
 
     async def work(engine: Engine) -> Report:
-        trials = await engine.database.read(
+        samples = await engine.database.read(
             datasets.from_audit_log, engine, assignment, ids or [], limit
         )
-        if not trials:
+        if not samples:
             raise NotFound(
                 "no_turns", f"None of those cases has had a turn in '{assignment.phase}'."
             )
-        return await score(engine, assignment, trials, repeats, parallel)
+        return await score(engine, assignment, samples, repeats, parallel)
 
     report = asyncio.run(_beside_the_system(setup, work))
     _tell(report, as_json, min_score, "turn", "as recorded", "recorded")

@@ -13,17 +13,20 @@ from typing import Any, Literal, cast
 from phaseboard.client.answers import (
     Approval,
     Case,
-    Credit,
+    Controls,
+    DecidedApproval,
+    Erased,
+    Events,
     Json,
-    Order,
     Outcome,
-    Product,
-    ProductOutcome,
+    Outcomes,
+    Progress,
     Reason,
-    Stock,
     Summary,
+    Token,
 )
 from phaseboard.client.connection import Document, Refusal, given, path
+from phaseboard.client.order_answers import Credit, Order, Product, ProductOutcome, Stock
 from phaseboard.client.orders import ShopCalls
 from phaseboard.contracts.errors import (
     Conflict,
@@ -40,21 +43,28 @@ __all__ = [
     "Case",
     "Client",
     "Conflict",
+    "Controls",
     "Credit",
+    "DecidedApproval",
+    "Erased",
     "Error",
+    "Events",
     "Forbidden",
     "Invalid",
     "NotFound",
     "Order",
     "Outage",
     "Outcome",
+    "Outcomes",
     "Overloaded",
     "Product",
     "ProductOutcome",
+    "Progress",
     "Reason",
     "Refusal",
     "Stock",
     "Summary",
+    "Token",
 ]
 
 
@@ -110,10 +120,10 @@ class Client(ShopCalls):
         *,
         note: str | None = None,
         arguments: Document | None = None,
-    ) -> Json:
+    ) -> DecidedApproval:
         """`arguments` change those of the waiting call, which passes through its gates again."""
         body = given(decision=decision, note=note, arguments=arguments)
-        return self.request("POST", path("approvals", approval_id), body)
+        return cast(DecidedApproval, self.request("POST", path("approvals", approval_id), body))
 
     def create_token(self, name: str, role: str, *, agent: str | None = None) -> str:
         body = given(name=name, role=role, agent=agent)
@@ -126,12 +136,12 @@ class Client(ShopCalls):
         label: str = "customer",
         case: str | None = None,
         dry_run: bool = False,
-    ) -> Json:
+    ) -> Erased:
         """Erase for good the personal data of a customer, or of one `case` ("order/1001")."""
         body = given(value=value, label=label, case=case, dry_run=dry_run)
-        return self.request("POST", path("erasures"), body)
+        return cast(Erased, self.request("POST", path("erasures"), body))
 
-    def tokens(self) -> list[Json]:
+    def tokens(self) -> list[Token]:
         return list(self.request("GET", path("tokens"))["tokens"])
 
     def revoke_token(self, name: str) -> None:
@@ -139,17 +149,19 @@ class Client(ShopCalls):
 
     # Controls. Each returns all of them, as {"paused": {name: by}, "tools_off": {name: by}}.
 
-    def controls(self) -> Json:
-        return self.request("GET", path("controls"))
+    def controls(self) -> Controls:
+        return cast(Controls, self.request("GET", path("controls")))
 
-    def pause(self, phase: str) -> Json:
-        return self.request("PUT", path("controls", "paused", phase))
+    def pause(self, phase: str) -> Controls:
+        return cast(Controls, self.request("PUT", path("controls", "paused", phase)))
 
-    def resume(self, phase: str) -> Json:
-        return self.request("DELETE", path("controls", "paused", phase))
+    def resume(self, phase: str) -> Controls:
+        return cast(Controls, self.request("DELETE", path("controls", "paused", phase)))
 
-    def switch_tool(self, tool: str, *, on: bool) -> Json:
-        return self.request("DELETE" if on else "PUT", path("controls", "tools_off", tool))
+    def switch_tool(self, tool: str, *, on: bool) -> Controls:
+        return cast(
+            Controls, self.request("DELETE" if on else "PUT", path("controls", "tools_off", tool))
+        )
 
     # Working as a remote agent, with an `agent` token. A Conflict means that the turn is over.
 

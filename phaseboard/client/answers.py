@@ -1,80 +1,142 @@
-"""The shapes of the HTTP API's answers, as the client returns them."""
+"""The answers of the HTTP API for any workflow. The server builds and describes the same types."""
 
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict  # the one that pydantic can describe on Python 3.11
+
+from phaseboard.contracts.statuses import Status
 
 Json = dict[str, Any]
 
 
 class Reason(TypedDict):
+    """Why something went as it did. Programs read `code`, and people `message`."""
+
     code: str
     message: str
 
 
-class Case(TypedDict):
+class Progress(TypedDict):
+    """Where a case stands. `results` has one for each phase that has given one."""
+
     id: str
+    workflow: str
+    workflow_version: int
+    run: int
+    version: int
     current_phase: str
-    status: Literal["ready", "working", "waiting", "parked", "done"]
+    status: Status
     waiting_on: str | None
+    attempt: int
     approved_tools: list[str]
     results: Json
     reason: Reason | None
 
 
-class Order(Case):
-    currency: str
-    total: str | None
-    dispatch_date: str | None
-    payment: dict[Literal["method", "charged", "refunded"], str]
+class Case(Progress):
+    """A case of any workflow, as `client.case(workflow, id)` gives it."""
+
+    input: Any
+    state: Any
+
+
+class Cases(TypedDict):
+    """A page of cases. `next` is the cursor of the page after it."""
+
+    cases: list[Case]
+    next: str | None
 
 
 class Outcome(TypedDict):
-    id: str
+    """What became of one of a batch of submissions."""
+
+    id: str | None
     outcome: Literal["accepted", "duplicate", "conflict", "invalid"]
     error: NotRequired[Reason]
 
 
-class Stock(TypedDict):
-    on_hand: int
-    reserved: int
-    available: int
-    awaited: int
+class Outcomes(TypedDict):
+    """One for each of a batch, in its order."""
+
+    results: list[Outcome]
 
 
-class Product(Stock):
-    sku: str
-    name: str
-    price: str
-    currency: str
-    tracked: bool
+class Events(TypedDict):
+    """A case's audit log, oldest first. Each has `at`, `actor`, `type` and that type's fields."""
+
+    events: list[Json]
 
 
-class ProductOutcome(TypedDict):
-    sku: str
-    outcome: Literal["created", "updated", "unchanged", "stale", "invalid"]
-    error: NotRequired[Reason]
+class Summary(TypedDict):
+    """How many cases there are, and their `amounts` by phase and then by unit."""
 
-
-class Credit(TypedDict):
-    id: str
-    order_id: str
-    kind: Literal["refund", "return", "rest"]
-    state: Literal["pending", "paying", "paid", "withdrawn"]
-    amount: str
-    currency: str
-    lines: list[Json]
-    workflow: str
-    case_id: str
+    phases: dict[str, int]
+    statuses: dict[str, int]
+    amounts: dict[str, dict[str, str]]
+    confirmed_totals: NotRequired[dict[str, str]]  # of orders
 
 
 class Approval(TypedDict):
+    """A call that waits for a person. Pass its `id` to `client.decide`."""
+
     id: str
+    workflow: str
     case_id: str
     tool: str
     arguments: Json
     reason: str
+    submitted_by: str
+    asked_at: str
+    expires_at: str
 
 
-class Summary(TypedDict):
-    phases: dict[str, int]
-    statuses: dict[str, int]
-    confirmed_totals: NotRequired[dict[str, str]]
+class Approvals(TypedDict):
+    """A page of open requests, oldest first."""
+
+    approvals: list[Approval]
+    next: str | None
+
+
+class DecidedApproval(Approval):
+    """A request, with what was just decided."""
+
+    decision: Literal["approve", "reject"]
+    decided_by: str
+
+
+class Controls(TypedDict):
+    """The paused phases and the tools that are off, each with who did it."""
+
+    paused: dict[str, str]
+    tools_off: dict[str, str]
+
+
+class Token(TypedDict):
+    """Whom a token names, and what they may do."""
+
+    name: str
+    role: str
+    agent: str | None
+    created_at: str
+
+
+class Tokens(TypedDict):
+    """Every token but the admin's."""
+
+    tokens: list[Token]
+
+
+class CreatedToken(TypedDict):
+    """The only answer that shows the `token` itself."""
+
+    name: str
+    role: str
+    agent: str | None
+    token: str
+
+
+class Erased(TypedDict):
+    """How many cases an erasure reached. `notes` say what else follows, and where copies remain."""
+
+    cases: int
+    notes: list[str]

@@ -7,8 +7,9 @@ from typing import Any, Literal, cast
 
 import httpx
 
-from phaseboard.client.answers import Credit, Json, Order, Outcome, Product, ProductOutcome, Stock
+from phaseboard.client.answers import Json, Outcome
 from phaseboard.client.connection import Connection, Document, given, path
+from phaseboard.client.order_answers import Credit, Order, Product, ProductOutcome, Stock
 from phaseboard.contracts.errors import Outage
 
 Amount = Decimal | str | int

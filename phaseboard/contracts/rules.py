@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -11,15 +11,16 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json, to_jsonable_python
 
-from phaseboard.contracts.errors import Misconfigured, Outage, Refused
+from phaseboard.contracts.errors import Invalid, Misconfigured, Outage, Refused
+from phaseboard.contracts.events import Event, Refusal
 
 M = TypeVar("M", bound=BaseModel)
 F = TypeVar("F", bound=Callable[..., Any])
 
-Event = dict[str, Any]
 # Only True passes, so a rule that forgets to return refuses. Text says why not.
 Verdict = bool | str
 
+_MAX_ERRORS = 50_000  # beyond which they are only counted
 _OURS = ("phaseboard.contracts.", "phaseboard.tools.", "phaseboard.phases.case")
 # A stack that leads here holds no line of the user's.
 _ENGINE = (
@@ -68,7 +69,7 @@ class Violation(Refused):
         text = to_json(values, round_trip=True)
         return args.model_validate_json(text, by_alias=True, by_name=True)
 
-    def event(self, *, observed: bool = False) -> Event:
+    def event(self, *, observed: bool = False) -> Refusal:
         return {
             "type": "observed" if observed else "refusal",
             "code": self.code,
@@ -189,6 +190,20 @@ def describe_invalid(errors: Iterable[Any]) -> str:
         for error, _ in zip(errors, range(5), strict=False)
     ]
     return printable("; ".join(complaint.removeprefix(": ") for complaint in complaints))
+
+
+def as_invalid(error: ValidationError) -> Invalid:
+    """Pydantic's error as a coded one, without the input, which may be a card number."""
+    if error.error_count() > _MAX_ERRORS:
+        return Invalid("invalid_request", f"{error.error_count():,} of its values are not valid.")
+    return invalid_values(error.errors()[:5])
+
+
+def invalid_values(complaints: Sequence[Any]) -> Invalid:
+    """A rule of ours gives its own code."""
+    ours = "message" in (complaints[0].get("ctx") or {})
+    code = complaints[0]["type"] if ours else "invalid_request"
+    return Invalid(code, describe_invalid(complaints))
 
 
 def printable(text: str) -> str:

@@ -6,15 +6,8 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from phaseboard.contracts.declarations import Declaration
-from phaseboard.contracts.rules import (
-    Event,
-    Rule,
-    Verdict,
-    Violation,
-    describe,
-    enforce,
-    require_plain,
-)
+from phaseboard.contracts.events import Event
+from phaseboard.contracts.rules import Rule, Verdict, Violation, describe, enforce, require_plain
 
 S = TypeVar("S", bound=BaseModel)
 P = ParamSpec("P")

@@ -58,7 +58,7 @@ async def board(visit: Visit, name: str | None = None) -> View:
         return {
             "flow": _flow(conn, workflow, *SPANS[span], engine.board.now_ms()),
             "oldest": _oldest(conn, workflow.name, sums),
-            "recent": queries.search(conn, queries.Search(workflow.name, limit=RECENT_CASES))[0],
+            "recent": queries.search(conn, queries.Search(workflow.name, limit=RECENT_CASES)).items,
         }
 
     context = {

@@ -9,13 +9,12 @@ import sqlalchemy as sa
 from starlette.responses import RedirectResponse, Response
 
 from phaseboard.blackboard import queries
-from phaseboard.blackboard.records import STATUSES
 from phaseboard.blackboard.tables import labels
+from phaseboard.contracts.statuses import STATUSES
 from phaseboard.dashboard import overview, timeline
 from phaseboard.dashboard.formats import as_date, case_url, url
 from phaseboard.dashboard.site import Pages, View, Visit
 from phaseboard.engine import approvals as decisions
-from phaseboard.phases.case import Case
 from phaseboard.shop.orders import details
 from phaseboard.shop.orders import pages as orders
 from phaseboard.shop.orders.model import normal_sku
@@ -37,7 +36,7 @@ async def search(visit: Visit) -> Response:
     for name in names if text else ():
         for field in ("q", *await engine.database.read(_label_names, name)):
             wanted = _matching(visit, queries.Search(name, limit=1), {field: text})
-            if (await engine.database.read(queries.search, wanted))[0]:
+            if (await engine.database.read(queries.search, wanted)).items:
                 return RedirectResponse(url("cases", name, **{field: text}), 303)
     return RedirectResponse(url("cases", names[0], q=text), 303)
 
@@ -60,9 +59,11 @@ async def list_cases(visit: Visit, name: str) -> View:
         cursor=visit.asked("cursor") or None,
     )
     texts = {field: asked[field] for field in ("q", *label_names)}
-    found, cursor = await engine.search(_matching(visit, wanted, texts))
+    page = await engine.search(_matching(visit, wanted, texts))
     context = {"workflow": workflow, "asked": asked, "label_names": label_names}
-    return View("cases.html", context | {"found": found, "cursor": cursor, "statuses": STATUSES})
+    return View(
+        "cases.html", context | {"found": page.items, "cursor": page.next, "statuses": STATUSES}
+    )
 
 
 @pages.get("/cases/{name:text}/{id:text}")
@@ -70,7 +71,9 @@ async def show_case(visit: Visit, name: str, id: str) -> View:
     engine = visit.engine
     events = await engine.events(name, id)
     case, frame = await engine.case(name, id), await overview.read(engine)
-    approval = next(iter(await decisions.open_approvals(engine, case.key)), None)
+    approval = next(
+        iter((await decisions.list_approvals(engine, visit.caller, case.key)).items), None
+    )
     context: dict[str, Any] = {
         "frame": frame,
         "case": case,
@@ -78,12 +81,12 @@ async def show_case(visit: Visit, name: str, id: str) -> View:
         "erased": any(event["type"] == "erased" for event in events),
         "why": timeline.why(case, engine.app, frame, approval),
         "steps": timeline.timeline(events),
-        "input": stored(case, "input"),
-        "state": stored(case, "state"),
+        "input": decoded(case.input_json),
+        "state": decoded(case.stored.state),
         "results": {
             phase: result
             for phase in case.workflow.steps
-            if (result := stored(case, f"result:{phase}"))
+            if (result := decoded(case.stored.result(phase)))
         },
     }
     if orders.is_order(visit, name) and details.readable(case):
@@ -91,11 +94,11 @@ async def show_case(visit: Visit, name: str, id: str) -> View:
     return View("case.html", context)
 
 
-def stored(case: Case, field: str) -> object:
+def decoded(text: str) -> object:
     try:
-        return msgspec.json.decode(case.fields.get(field) or "null")
+        return msgspec.json.decode(text or "null")
     except msgspec.DecodeError:  # it is parked as unreadable, and must still be seen
-        return case.fields[field]
+        return text
 
 
 def _matching(visit: Visit, wanted: queries.Search, texts: dict[str, str]) -> queries.Search:

@@ -1,18 +1,20 @@
 """What needs a person, and what people decide: approve, reject, retry or cancel, one or many."""
 
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 from pydantic_core import from_json
 
-from phaseboard.api.access import APPROVE, STEER
-from phaseboard.api.approvals import Decided, decider
+from phaseboard.api.approvals import Decided
 from phaseboard.blackboard import queries
 from phaseboard.contracts.errors import Error, Forbidden, Invalid, NotFound, Outage
 from phaseboard.dashboard import overview
-from phaseboard.dashboard.cases import stored
+from phaseboard.dashboard.cases import decoded
 from phaseboard.dashboard.formats import counted
 from phaseboard.dashboard.site import Done, Pages, View, Visit
 from phaseboard.engine import approvals as decisions
+from phaseboard.engine.access import APPROVE, MANAGE
+from phaseboard.engine.cases import cancel_case, retry_case
 from phaseboard.shop.orders import pages as orders
 
 pages = Pages()
@@ -24,7 +26,8 @@ MAX_CHOSEN = 200
 @pages.get("/needs")
 async def needs(visit: Visit) -> View:
     engine, skip = visit.engine, visit.page_start()
-    approvals = await decisions.open_approvals(engine, limit=SHOWN_APPROVALS, skip=skip)
+    page = await decisions.list_approvals(engine, visit.caller, limit=SHOWN_APPROVALS, skip=skip)
+    approvals: list[dict[str, Any]] = [dict(each) for each in page.items]
     frame = await overview.read(engine)
     for name in engine.app.workflows:
         asking = {each["case_id"]: each for each in approvals if each["workflow"] == name}
@@ -35,14 +38,14 @@ async def needs(visit: Visit) -> View:
             else {}
         )
         for case in cases:
-            about = known.get(case.id) or {"input": stored(case, "input")}
-            asking[case.id] |= about | {"amount": case.fields.get("amount")}
+            about = known.get(case.id) or {"input": decoded(case.input_json)}
+            asking[case.id] |= about | {"amount": case.amount}
     parked = [
         row
         for name in frame.parked
         for row in (
             await engine.database.read(queries.search, queries.Search(name, status="parked"))
-        )[0]
+        ).items
     ]
     context = {"frame": frame, "approvals": approvals, "parked": parked, "skip": skip}
     return View("inbox.html", context | {"page_size": SHOWN_APPROVALS})
@@ -60,23 +63,24 @@ async def decide(visit: Visit, decision: str) -> Done:
     said = Decided.model_validate(given)
 
     async def one(id: str) -> None:
-        by = decider(visit.caller)
-        await decisions.decide(visit.engine, id, said.decision, by, said.note, said.arguments)
+        await decisions.decide(
+            visit.engine, visit.caller, id, said.decision, said.note, said.arguments
+        )
 
     return await _each(visit, one, "Approved" if decision == "approve" else "Rejected", "request")
 
 
-@pages.post("/steer/{action:text}", STEER)
+@pages.post("/steer/{action:text}", MANAGE)
 async def steer(visit: Visit, action: str) -> Done:
     engine = visit.engine
-    actions = {"retry": (engine.retry, "Retrying"), "cancel": (engine.cancel, "Cancelling")}
+    actions = {"retry": (retry_case, "Retrying"), "cancel": (cancel_case, "Cancelling")}
     if action not in actions:
         raise NotFound("unknown_action", "A case can be retried or cancelled.")
     act, verb = actions[action]
 
     async def one(key: str) -> None:
         workflow, _, case_id = key.partition("/")
-        await act(workflow, case_id, visit.caller.name)
+        await act(engine, visit.caller, workflow, case_id)
 
     return await _each(visit, one, verb, "case")
 

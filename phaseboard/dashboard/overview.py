@@ -76,8 +76,8 @@ def _stored(conn: sa.Connection, engine: Engine) -> Overview:
     waiting = conn.scalar(sa.select(sa.func.count()).where(approvals.c.state == "open"))
     found = Overview(controls.read(conn), waiting or 0)
     for group in totals.read(conn):
-        if group["status"] == "parked":
-            found.parked[group["workflow"]] += group["count"]
+        if group.status == "parked":
+            found.parked[group.workflow] += group.count
     if has_shop(engine.app):
         found.holds = picking.list_holds(conn)["orders"]
     return found

@@ -12,9 +12,10 @@ import sqlalchemy as sa
 from starlette.requests import Request
 from starlette.responses import Response
 
-from phaseboard.api.approvals import tokens_of
+from phaseboard.api.tokens import tokens_of
 from phaseboard.api.wire import engine_of
-from phaseboard.engine.tokens import Caller, digest_of
+from phaseboard.engine.access import Caller
+from phaseboard.engine.tokens import digest_of
 from phaseboard.storage import rows
 from phaseboard.storage.rows import Key, column, table
 

@@ -2,11 +2,11 @@
 
 from starlette.responses import RedirectResponse, Response
 
-from phaseboard.api.access import READ
-from phaseboard.api.approvals import tokens_of
+from phaseboard.api.tokens import tokens_of
 from phaseboard.dashboard import links, sessions
 from phaseboard.dashboard.formats import url
 from phaseboard.dashboard.site import Pages, View, Visit, local
+from phaseboard.engine.access import READ
 from phaseboard.engine.tokens import digest_of
 
 pages = Pages()

@@ -22,16 +22,17 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from phaseboard.api import access, wire
-from phaseboard.api.access import READ, Allowed
+from phaseboard.api import wire
 from phaseboard.api.app import has_shop
-from phaseboard.api.approvals import tokens_of
 from phaseboard.api.settings import ApiSettings
+from phaseboard.api.tokens import tokens_of
 from phaseboard.contracts.errors import Error, Forbidden, Outage
+from phaseboard.contracts.rules import as_invalid
 from phaseboard.dashboard import formats, overview, sessions
 from phaseboard.dashboard.live import Poller
+from phaseboard.engine import access
+from phaseboard.engine.access import READ, Caller, Permission
 from phaseboard.engine.engine import Engine
-from phaseboard.engine.tokens import Caller
 from phaseboard.shop.settings import ShopSettings
 
 HEADERS = {
@@ -106,7 +107,7 @@ class Visit:
     def all_given(self, name: str) -> list[str]:
         return [_tidy(value) for value in self.form.getlist(name) if isinstance(value, str)]
 
-    def may(self, rule: Allowed) -> bool:
+    def may(self, rule: Permission) -> bool:
         return self.caller.role in rule.roles
 
 
@@ -114,15 +115,15 @@ class Pages:
     """One module's pages and forms. A handler takes the visit, and the parts of its path."""
 
     def __init__(self) -> None:
-        self.handlers: list[tuple[str, str, Allowed | None, Any]] = []
+        self.handlers: list[tuple[str, str, Permission | None, Any]] = []
 
-    def get(self, path: str, rule: Allowed | None = READ) -> Callable[[Handler], Handler]:
+    def get(self, path: str, rule: Permission | None = READ) -> Callable[[Handler], Handler]:
         return partial(self._add, "GET", path, rule)
 
-    def post(self, path: str, rule: Allowed | None) -> Callable[[Handler], Handler]:
+    def post(self, path: str, rule: Permission | None) -> Callable[[Handler], Handler]:
         return partial(self._add, "POST", path, rule)
 
-    def _add(self, method: str, path: str, rule: Allowed | None, handler: Handler) -> Handler:
+    def _add(self, method: str, path: str, rule: Permission | None, handler: Handler) -> Handler:
         self.handlers.append((method, path, rule, handler))
         return handler
 
@@ -149,6 +150,7 @@ class Site:
         self._templates.globals |= {
             "url": formats.url,
             "access": access,
+            "HANDLE_GOODS": Permission("warehouse"),
             "app": engine.app,
             "shop": self.shop,
             "zone": self.zone,
@@ -164,7 +166,7 @@ class Site:
         ]
 
     def endpoint(
-        self, rule: Allowed | None, handler: Any
+        self, rule: Permission | None, handler: Any
     ) -> Callable[[Request], Awaitable[Response]]:
         async def serve(request: Request) -> Response:
             visit = Visit(request, self)
@@ -182,7 +184,7 @@ class Site:
 
         return serve
 
-    async def _answer(self, visit: Visit, rule: Allowed | None, handler: Any) -> Any:
+    async def _answer(self, visit: Visit, rule: Permission | None, handler: Any) -> Any:
         request, posted = visit.request, visit.request.method == "POST"
         host = request.headers.get("host", "")
         if not sessions.host_is_ours(host, self.settings.allowed_hosts):
@@ -274,7 +276,7 @@ def local(address: str) -> str:
 
 
 def message_of(error: Error | ValidationError) -> str:
-    return (error if isinstance(error, Error) else wire.invalid(error)).message
+    return (error if isinstance(error, Error) else as_invalid(error)).message
 
 
 def _failure(error: Error, status: int | None = None) -> View:

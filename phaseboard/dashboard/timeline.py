@@ -1,9 +1,11 @@
 """A case in words: why it is where it is, and its events as the steps of a timeline."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from phaseboard.contracts.rules import Event
+from phaseboard.client.answers import Approval
+from phaseboard.contracts.events import AnyEvent
 from phaseboard.dashboard.formats import duration, words
 from phaseboard.dashboard.overview import Overview
 from phaseboard.engine.app import App
@@ -41,8 +43,8 @@ class Step:
     data: dict[str, Any] = field(default_factory=dict)  # sections of facts, by heading
 
 
-def why(case: Case, app: App, frame: Overview, approval: dict[str, Any] | None) -> str:
-    status, phase = case.fields["status"], words(case.current_phase).lower()
+def why(case: Case, app: App, frame: Overview, approval: Approval | None) -> str:
+    status, phase = case.status, words(case.current_phase).lower()
     reason = case.reason.message if case.reason else ""
     if status == "done":
         ended = f"It has ended in “{words(case.current_phase)}”"
@@ -53,7 +55,7 @@ def why(case: Case, app: App, frame: Overview, approval: dict[str, Any] | None) 
         return f"It waits for a person to approve {approval['tool']}. {approval['reason']}"
     if frame.census is None:
         return f"It was last seen in {phase}, and goes on when Redis is back."
-    if (waiting_on := case.fields.get("waiting_on")) == "retry":
+    if (waiting_on := case.waiting_on) == "retry":
         return f"It will try {phase} again shortly. {reason}"
     if waiting_on:
         return f"It waits in {phase} for {waiting_on}."
@@ -68,7 +70,7 @@ def why(case: Case, app: App, frame: Overview, approval: dict[str, Any] | None) 
     return f"It is queued in {phase} for the {assignment.agent} agent."
 
 
-def timeline(events: list[Event]) -> list[Step]:
+def timeline(events: Sequence[AnyEvent]) -> list[Step]:
     """A long history keeps its beginning and its end."""
     if (extra := len(events) - MAX_STEPS) <= 0:
         return list(map(_step, events))
@@ -77,7 +79,7 @@ def timeline(events: list[Event]) -> list[Step]:
     return [*map(_step, events[:half]), gap, *map(_step, events[-half:])]
 
 
-def _step(event: Event) -> Step:
+def _step(event: AnyEvent) -> Step:
     kind = event["type"]
     title, tone = _KINDS.get(kind, (words(kind), "plain"))
     step = Step(event["at"], event["actor"], title, tone, text=event.get("message"))

@@ -1,7 +1,7 @@
 """Outgoing webhooks: their endpoints, and each delivery with its attempts."""
 
-from phaseboard.api.access import ADMINISTER
 from phaseboard.dashboard.site import Done, Pages, View, Visit
+from phaseboard.engine.access import ADMINISTER
 from phaseboard.jobs import webhooks
 from phaseboard.storage.rows import Row
 

@@ -1,0 +1,1 @@
+"""An App, the Engine that runs it, and each operation with its permission."""

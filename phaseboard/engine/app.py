@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.contracts.declarations import Declaration
 from phaseboard.contracts.errors import Misconfigured, NotFound
+from phaseboard.contracts.parts import Part
 from phaseboard.engine import signatures
 from phaseboard.phases.case import Case
 from phaseboard.phases.workflow import NAME, Workflow
@@ -39,6 +40,14 @@ class Assignment:
 
 
 class App:
+    """Workflows, their agents, and whatever they add to the servers. `up --app` runs one.
+
+    app = App(REFUND)
+
+    @app.agent("paying")
+    async def cashier(case: Case[Refund], tools: Tools) -> Receipt: ...
+    """
+
     def __init__(
         self,
         *workflows: Workflow[Any],
@@ -62,6 +71,7 @@ class App:
         self.cancel_guards: dict[str, CancelGuard] = {}
         # Each imported contract, with those of its Python rules that are not enforced here.
         self.imported: dict[str, list[str]] = {}
+        self._parts: dict[int, Part] = {}
         for workflow in workflows:
             _add(self.tables, workflow.table, workflow, "workflows")
             named += [tool for phase in workflow.steps.values() for tool in phase.tools]
@@ -71,6 +81,7 @@ class App:
 
     @classmethod
     def merge(cls, *apps: "App") -> Self:
+        """One App with all that these have, as in `App.merge(refunds, claims)`."""
         merged = cls()
         for app in apps:
             for part, entries in vars(app).items():
@@ -97,6 +108,18 @@ class App:
     def provide(self, kind: Callable[..., T], make: Callable[[Resources], T]) -> None:
         """What `call.use(kind)` gives. It is made once per process, and its `aclose` is awaited."""
         self.providers[kind] = make
+
+    def add(self, *parts: Part) -> None:
+        """Add routes, pages, tables, kinds of job, webhook events or hooks: see `phaseboard.ext`.
+
+        app.add(routes, pages, Schema("claims", [create_claims]))
+        """
+        Declaration("app.add").many(Part, "parts from phaseboard.ext", arguments=parts)
+        self._parts |= {id(part): part for part in parts}
+
+    def parts(self, kind: type[T]) -> list[T]:
+        """Those of one kind that were added, in their order."""
+        return [part for part in self._parts.values() if isinstance(part, kind)]
 
     def before_submit(self, workflow: Workflow[Any], guard: SubmitGuard) -> None:
         """`guard(id, input)` may raise Invalid, and the case is then not accepted."""
@@ -157,7 +180,13 @@ class App:
         by_age = sorted(self.tables.values(), key=lambda workflow: workflow.version)
         return {workflow.name: workflow for workflow in by_age}
 
+    @property
+    def first_workflow(self) -> str:
+        """The name of the one that is meant where a page or a request names none."""
+        return next(iter(self.tables.values())).name
+
     def workflow(self, name: str) -> Workflow[Any]:
+        """The newest version of one workflow, or NotFound."""
         if (found := self.workflows.get(name)) is None:
             known = ", ".join(self.workflows)
             raise NotFound("unknown_workflow", f"There is no workflow {name!r}, only {known}.")
@@ -173,6 +202,7 @@ class App:
         )
 
     def problems(self) -> list[str]:
+        """Each way in which its tables, tools and agents disagree."""
         found = [
             f"The tool '{name}': {problem}"
             for name, tool in self.tools.items()
@@ -198,10 +228,12 @@ class App:
         return found
 
     def check(self) -> None:
+        """Raise Misconfigured if it has any problem. Every process does this as it starts."""
         if problems := self.problems():
             raise Misconfigured("invalid_app", "\n".join(problems))
 
     def definitions(self) -> dict[str, dict[str, Any]]:
+        """Each workflow's table, as the board enforces it."""
         return {
             table: workflow.definition(
                 {name: self.assignments[table, name].agent for name in workflow.steps}

@@ -1,66 +1,68 @@
 """People's decisions on the calls that wait for them."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
 from phaseboard.blackboard import approvals
+from phaseboard.blackboard.approvals import Request
+from phaseboard.blackboard.records import CaseKey, timestamp
+from phaseboard.client.answers import Approval, DecidedApproval
 from phaseboard.contracts.errors import Forbidden, Invalid, Refused
+from phaseboard.contracts.events import Choice, Decision
 from phaseboard.contracts.rules import Violation
-from phaseboard.engine.engine import Engine, timestamp
-from phaseboard.storage.rows import Row
+from phaseboard.engine.access import ADMINISTER, APPROVE, READ, Caller, operation
+from phaseboard.engine.engine import Engine
+from phaseboard.storage.paging import Page
 from phaseboard.tools.executor import Tools, refusal_event
 from phaseboard.tools.journal import Journal
 
 LIST_LIMIT = 1000
 
 
-@dataclass(frozen=True)
-class Decider:
-    name: str
-    may_approve_own: bool = False
-
-
-async def open_approvals(
-    engine: Engine, key: str | None = None, limit: int = LIST_LIMIT, skip: int = 0
-) -> list[dict[str, Any]]:
-    """Oldest first, for every case or for the one with that key."""
+@operation(READ)
+async def list_approvals(
+    engine: Engine, caller: Caller, key: str | None = None, limit: int = LIST_LIMIT, skip: int = 0
+) -> Page[Approval]:
+    """The open ones, oldest first, for every case or for the one with that key."""
     await engine.catch_up()
-    return list(map(_view, await engine.database.read(approvals.list_open, key, limit, skip)))
+    page = await engine.read(approvals.list_open, key, limit, skip)
+    return Page(list(map(_answer, page.items)), page.next)
 
 
+@operation(APPROVE)
 async def decide(
     engine: Engine,
+    caller: Caller,
     approval_id: str,
-    decision: approvals.Decision,
-    decider: Decider,
+    choice: Choice,
     note: str | None = None,
     edit: dict[str, Any] | None = None,
-) -> dict[str, Any]:
+) -> DecidedApproval:
     """An `edit` changes some arguments. If it is refused, the request stays open."""
     await engine.catch_up()
-    request = await engine.database.read(approvals.get_open, approval_id, engine.board.now_ms())
-    own = request["submitted_by"] == decider.name
-    if decision == "approve" and own and not decider.may_approve_own:
+    request = await engine.read(approvals.get_open, approval_id, engine.now_ms())
+    own = request.submitted_by == caller.name
+    if choice == "approve" and own and not ADMINISTER.allows(caller):
         raise Forbidden("own_case", "Whoever submitted a case cannot approve it.")
-    if edit and decision != "approve":
+    if edit and choice != "approve":
         raise Invalid("invalid_request", "Arguments can only be edited when approving.")
-    arguments = await _vetted(engine, request, edit, decider.name) if edit else None
-    await engine.board.write(approvals.decide, approval_id, decision, decider.name, note, arguments)
-    return _view(request) | {"decision": decision, "decided_by": decider.name}
+    arguments = await _vetted(engine, request, edit, caller.name) if edit else None
+    said = Decision(decision=choice, by=caller.name, note=note, arguments=arguments)
+    await engine.write(approvals.decide, approval_id, said)
+    return {**_answer(request), "decision": choice, "decided_by": caller.name}
 
 
-async def _vetted(engine: Engine, request: Row, edit: dict[str, Any], actor: str) -> object:
-    workflow, _, case_id = request["key"].partition("/")
-    case, name = await engine.case(workflow, case_id), request["tool"]
-    asked = msgspec.json.decode(request["arguments"])
+async def _vetted(engine: Engine, request: Request, edit: dict[str, Any], actor: str) -> object:
+    workflow, case_id = CaseKey.parse(request.key)
+    case, name = await engine.case(workflow, case_id), request.tool
+    asked = msgspec.json.decode(request.arguments)
     try:
         if unknown := edit.keys() - asked.keys():
             message = f"{name} has no argument {min(unknown)!r}."
             raise Violation("input_contract", message, contract=name, rule="type", subject=edit)
         call = await Tools(case, engine.toolbox, Journal(case, _never)).vet(name, asked | edit)
-        if call.key != request["call_key"]:
+        if call.key != request.call_key:
             message = "The edit changes what identifies the call, so it would be another call."
             raise Violation("key_changed", message, contract=name, rule="key", subject=edit)
     except Refused as refusal:
@@ -74,16 +76,16 @@ async def _never() -> None:
     raise AssertionError("vetting a call writes nothing")
 
 
-def _view(request: Row) -> dict[str, Any]:
-    workflow, _, case_id = request["key"].partition("/")
+def _answer(request: Request) -> Approval:
+    workflow, case_id = CaseKey.parse(request.key)
     return {
-        "id": request["id"],
+        "id": request.id,
         "workflow": workflow,
         "case_id": case_id,
-        "tool": request["tool"],
-        "arguments": msgspec.json.decode(request["arguments"]),
-        "reason": request["reason"],
-        "submitted_by": request["submitted_by"],
-        "asked_at": timestamp(request["asked_ms"]),
-        "expires_at": timestamp(request["expires_ms"]),
+        "tool": request.tool,
+        "arguments": msgspec.json.decode(request.arguments),
+        "reason": request.reason,
+        "submitted_by": request.submitted_by,
+        "asked_at": timestamp(request.asked_ms),
+        "expires_at": timestamp(request.expires_ms),
     }

@@ -1,8 +1,9 @@
 """Operators' controls, by the names of an App's phases and tools."""
 
 from phaseboard.blackboard import controls
-from phaseboard.blackboard.records import Controls
+from phaseboard.client.answers import Controls
 from phaseboard.contracts.errors import Invalid, NotFound
+from phaseboard.engine.access import ADMINISTER, READ, Caller, operation
 from phaseboard.engine.app import App
 from phaseboard.engine.engine import Engine
 
@@ -19,17 +20,24 @@ def find_phase(app: App, name: str) -> str:
     return found[0]
 
 
-async def throw(
-    engine: Engine, switch: controls.Switch, name: str, on: bool, actor: str
+@operation(READ)
+async def list_controls(engine: Engine, caller: Caller) -> Controls:
+    stored = await engine.read(controls.read)
+    return {"paused": stored.paused, "tools_off": stored.tools_off}
+
+
+@operation(ADMINISTER)
+async def set_control(
+    engine: Engine, caller: Caller, switch: controls.Switch, name: str, on: bool
 ) -> Controls:
     """Returns all the controls as they then stand."""
     app = engine.app
     # A switch outlives what it names, and must still be undone then.
-    if name not in getattr(await engine.database.read(controls.read), switch):
+    if name not in (await list_controls(engine, caller))[switch]:
         if switch == "paused":
             name = find_phase(app, name)
         elif name not in app.tools:
             known = ", ".join(sorted(app.tools))
             raise NotFound("unknown_tool", f"There is no tool {name!r}. There are: {known}.")
-    await controls.throw(engine.board, switch, name, on, actor)
-    return await engine.database.read(controls.read)
+    await controls.set_switch(engine.board, switch, name, on, caller.name)
+    return await list_controls(engine, caller)

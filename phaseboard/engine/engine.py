@@ -1,42 +1,55 @@
-"""An App on a blackboard: what people and programs can do with the cases of any workflow."""
+"""An App on a blackboard: its stores and resources, and the ways to take in and read cases."""
 
 import asyncio
+import hmac
 import re
-from collections.abc import Sequence
-from datetime import UTC, datetime
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
-import msgspec
 import sqlalchemy as sa
 from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
 
-from phaseboard.blackboard import audit, erasure, opening, queries, register, tables
+from phaseboard.blackboard import audit, opening, queries
 from phaseboard.blackboard.board import Blackboard
+from phaseboard.blackboard.case_hash import CaseHash
 from phaseboard.blackboard.config import Config
 from phaseboard.blackboard.intake import Intake
 from phaseboard.blackboard.outbox import Outbox
-from phaseboard.blackboard.records import INITIAL, SETTLED, Fields, Submission, as_text, case_key
+from phaseboard.blackboard.records import CaseKey, Submission, timestamp, workflow_of
 from phaseboard.blackboard.register import Acceptance
+from phaseboard.blackboard.tables import CaseRow
 from phaseboard.blackboard.watch import Watch
-from phaseboard.contracts.errors import Conflict, Invalid, NotFound, Outage
-from phaseboard.contracts.rules import Event
+from phaseboard.client.answers import Json
+from phaseboard.contracts.errors import Invalid, NotFound, Outage
+from phaseboard.contracts.statuses import SETTLED
 from phaseboard.engine.app import App
 from phaseboard.phases.case import Case
 from phaseboard.phases.workflow import Final, Workflow
-from phaseboard.storage import rows
-from phaseboard.storage.rows import Row
+from phaseboard.storage.paging import Page
 from phaseboard.tools.call import Resources
 from phaseboard.tools.toolbox import Toolbox
+
+if TYPE_CHECKING:
+    from phaseboard.engine.access import Caller
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 MAX_ID_LENGTH = 300
 MAX_LABEL_LENGTH = 300
 MAX_INPUT_BYTES = 8_000_000
-MAX_SIGNAL_BYTES = 100_000
 _PLAIN = re.compile(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]+")
 
 
 class Engine:
+    """A running App. Operations, pages and jobs are handed it, and tools get `call.use(Engine)`.
+
+        case = await engine.case("claim", "c7")
+        total = await engine.read(lambda conn: conn.scalar(sum_of_claims))
+
+    Its methods check no permission: that is for operations. `database` is its SQL database.
+    """
+
     def __init__(self, app: App, config: Config) -> None:
         app.check()
         self.app = app
@@ -44,13 +57,17 @@ class Engine:
         self.database = self.board.database
         self.resources = Resources(app.providers, self, self.board, self.database)
         self.toolbox = Toolbox(app.tools, self.resources)
+        # By a token's digest: until when this process may take it to be whose.
+        self.known_tokens: dict[str, tuple[float, Caller]] = {}
         self._intake = Intake(self.board)
         self._watch = Watch(self.board)
 
     async def open(self) -> None:
+        """Check Redis and SQL, migrate, and publish the App's tables."""
         await opening.open_board(self.board, self.app.definitions())
 
     async def close(self) -> None:
+        """Let go of every connection, and of what the App provides."""
         self.toolbox.close()
         self._intake.submit.close()
         await self._watch.close()
@@ -67,6 +84,36 @@ class Engine:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+    def now_ms(self) -> int:
+        """The board's time, in milliseconds since 1970. This machine's own clock may be wrong."""
+        return self.board.now_ms()
+
+    def use(self, kind: Callable[..., T]) -> T:
+        """Something that the App provides."""
+        return self.resources.use(kind)
+
+    async def read(
+        self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Run `work(conn, ...)` on a thread. Each statement sees what is committed by then."""
+        return await self.database.read(work, *args, **kwargs)
+
+    async def write(
+        self,
+        work: Callable[Concatenate[sa.Connection, Outbox, P], T],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        """Run `work(conn, outbox, ...)` in one transaction, again if it loses a race.
+
+        What it asks of the `Outbox`, such as waking a case, happens if and only if that commits.
+        """
+        return await self.board.write(work, *args, **kwargs)
+
+    def keyed_digest(self, text: str) -> bytes:
+        """A digest under the audit key, to compare personal data later without keeping it."""
+        return hmac.digest(self.board.config.audit_key, text.encode(), "sha256")
 
     def submission(
         self,
@@ -90,19 +137,21 @@ class Engine:
         )
 
     async def submit(self, submissions: list[Submission]) -> list[Acceptance]:
+        """Accept cases. Each is "accepted", a "duplicate", or a "conflict" of ids."""
         return await self._intake.submit(submissions) if submissions else []
 
     async def submit_and_wait(
         self, submission: Submission, seconds: float
     ) -> tuple[Acceptance, Case]:
         """The case once it is done, waiting or parked, or as it stands after `seconds`."""
-        key = case_key(submission.workflow, submission.id)
+        key = CaseKey(submission.workflow, submission.id).text
         if not seconds:
             [outcome] = await self.submit([submission])
             if outcome == "accepted":  # it has only just begun, so spare Redis the question
                 first = self.app.tables[submission.table].start
-                fields = {"table": submission.table, "current_phase": first, "status": "ready"}
-                return outcome, self._case(key, fields | {"run": "1", "input": submission.input})
+                return outcome, self._case(
+                    key, CaseHash.ready(submission.table, first, submission.input)
+                )
         else:
             loop = asyncio.get_running_loop()
             end = loop.time() + seconds
@@ -115,34 +164,38 @@ class Engine:
 
     async def cases(self, workflow: str, ids: Sequence[str], wait_seconds: float = 0) -> list[Case]:
         """Those that exist. With `wait_seconds`, once each is done, waiting or parked."""
-        keys = [case_key(workflow, case_id) for case_id in ids if _PLAIN.fullmatch(case_id)]
+        keys = [CaseKey(workflow, case_id).text for case_id in ids if _PLAIN.fullmatch(case_id)]
         found = await self.board.read(keys)
-        busy = [key for key, fields in found.items() if fields["status"] not in SETTLED]
+        busy = [key for key, case in found.items() if case.status not in SETTLED]
         if busy and wait_seconds > 0:
             found |= await self._watch.settled(busy, wait_seconds)
         return [self._case(key, found[key]) for key in keys if key in found]
 
     async def case(self, workflow: str, case_id: str, wait_seconds: float = 0) -> Case:
+        """One case as it is now, or NotFound."""
         for case in await self.cases(workflow, [case_id], wait_seconds):
             return case
         raise NotFound("unknown_case", f"There is no {workflow} {case_id!r}.")
 
-    async def events(self, workflow: str, case_id: str) -> list[Event]:
+    async def events(self, workflow: str, case_id: str) -> list[Json]:
         """All that has happened to a case, oldest first."""
         key = (await self.case(workflow, case_id)).key
         await self.catch_up()
         entries = (await self.database.read(audit.history, [key])).get(key, [])
         return [
-            {"at": timestamp(entry.at), "actor": entry.actor} | event
+            {"at": timestamp(entry.at), "actor": entry.actor, **event}
             for entry in entries
             for event in entry.read_events()
         ]
 
-    async def search(self, wanted: queries.Search) -> tuple[list[Row], str | None]:
+    async def search(self, wanted: queries.Search) -> Page[CaseRow]:
+        """The cases that fit, as archived. On a busy board that is up to two seconds ago."""
         await self.catch_up(roughly=True)
         return await self.database.read(queries.search, wanted)
 
     async def sums(self, workflow: str) -> queries.Sums:
+        """How many cases are in each phase and status, and their amounts."""
+
         def read() -> queries.Sums:
             with self.database.snapshot() as conn:
                 return queries.sums(conn, workflow)
@@ -155,7 +208,7 @@ class Engine:
             return sums
         # A claim is not archived, so SQL counts a case that is being worked as ready.
         for (table, phase, status), count in counts.items():
-            if status == "working" and table.partition("@")[0] == workflow:
+            if status == "working" and workflow_of(table) == workflow:
                 moved = min(count, sums.counts[phase, "ready"])
                 sums.counts.update({(phase, "ready"): -moved, (phase, "working"): moved})
         sums.counts = +sums.counts
@@ -169,82 +222,14 @@ class Engine:
             if outage.code.startswith("database"):
                 raise
 
-    async def cancel(self, workflow: str, case_id: str, actor: str) -> Case:
-        case = await self.case(workflow, case_id)
-        if case.fields["status"] == "done":
-            return _unless_ended_otherwise(case)
-        guard = self.app.cancel_guards.get(workflow)
-        name = case.workflow.start if case.current_phase == INITIAL else case.current_phase
-        if not (guard or case.workflow.steps[name].undo or case.fields.get("cancel")):
-            raise Conflict("no_undo", f"A {workflow} cannot be cancelled in '{name}'.")
-
-        def decide(conn: sa.Connection, outbox: Outbox) -> None:
-            outbox.cancel(case.key, actor, (guard and guard(conn, outbox, case)) or ())
-
-        if not case.fields.get("cancel"):
-            await self.board.write(decide)
-        return _unless_ended_otherwise(await self.case(workflow, case_id))
-
-    async def retry(self, workflow: str, case_id: str, actor: str) -> Case:
-        """A parked case goes on. A failed one starts a new run, on the newest table."""
-        case = await self.case(workflow, case_id)
-        final = case.workflow.finals.get(case.current_phase)
-        if case.fields["status"] == "parked":
-            await self.board.write(lambda _, outbox: outbox.resume(case.key, actor))
-        elif final and final.failed:
-            table = self.app.workflow(workflow).table
-
-            def start(conn: sa.Connection, outbox: Outbox) -> list[Row]:
-                if register.run_again(conn, case.key, case.run, table):
-                    erasure.refuse_if_erased(conn, case.key)  # under the lock that erasing takes
-                    outbox.note(case.key, actor, {"type": "retry_requested"})
-                return rows.fetch(conn, tables.cases.c.key, [case.key], "key", "partition", "run")
-
-            await self.board.catch_up()
-            await self.board.place(await self.board.write(start))
-        else:
-            state = f"{case.fields['status']} in '{case.current_phase}'"
-            message = f"The {workflow} {case_id} is {state}. Only parked or failed ones can retry."
-            raise Conflict("cannot_retry", message)
-        return await self.case(workflow, case_id)
-
-    async def signal(
-        self, workflow: str, case_id: str, name: str, payload: object, actor: str
-    ) -> Case:
-        """End the case's wait. Its agents find `payload` in `case.signal(name)`."""
-        case = await self.case(workflow, case_id)
-        if case.fields["status"] == "done":
-            raise _already_ended(case)
-        if name not in case.workflow.signals:
-            message = f"{name!r} is not among the `signals` of the workflow '{workflow}'."
-            raise NotFound("unknown_signal", message)
-        payload, event = to_jsonable_python(payload), {"type": "signal", "name": name}
-        if len(as_text(payload).encode()) > MAX_SIGNAL_BYTES:
-            raise Invalid("too_large", f"A signal's payload may take {MAX_SIGNAL_BYTES:,} bytes.")
-        await self.board.write(
-            lambda _, outbox: outbox.wake(case.key, actor, event, name=name, payload=payload)
-        )
-        return await self.case(workflow, case_id)
-
-    def _case(self, key: str, fields: Fields) -> Case:
-        workflow = self.app.tables.get(fields["table"])
+    def _case(self, key: str, stored: CaseHash) -> Case:
+        workflow = self.app.tables.get(stored.table)
         if workflow is None:  # a version that has been retired, whose cases are still to be seen
-            name, _, version = fields["table"].partition("@")
+            name, _, version = stored.table.partition("@")
             newest = self.app.workflow(name)
-            ended = newest.finals.get(fields["current_phase"], Final(fields["current_phase"]))
+            ended = newest.finals.get(stored.phase, Final(stored.phase))
             workflow = Workflow(name, version=int(version), input=newest.input, phases=[ended])
-        return Case(workflow, key, fields, self.board.now_ms())
-
-
-def _unless_ended_otherwise(case: Case) -> Case:
-    if case.fields["status"] == "done" and not (case.reason and case.reason.code == "cancelled"):
-        raise _already_ended(case)
-    return case
-
-
-def _already_ended(case: Case) -> Conflict:
-    message = f"The {case.workflow.name} {case.id} has already ended in '{case.current_phase}'."
-    return Conflict("already_ended", message)
+        return Case(workflow, key, stored, self.board.now_ms())
 
 
 def labels_of(workflow: Workflow[Any], given: BaseModel) -> list[str]:
@@ -257,32 +242,3 @@ def labels_of(workflow: Workflow[Any], given: BaseModel) -> list[str]:
             for value in ([values] if isinstance(values, str) else values)
         }
     )
-
-
-def view(case: Case) -> dict[str, Any]:
-    """A case as JSON for msgspec to encode. It parses no stored text, so it cannot fail on one."""
-    fields = case.fields
-    reason = fields.get("problem") or fields.get("reason")
-    return {
-        "id": case.id,
-        "workflow": case.workflow.name,
-        "workflow_version": case.workflow.version,
-        "run": case.run,
-        "version": int(fields.get("version", 0)),
-        "current_phase": case.current_phase,
-        "status": fields["status"],
-        "waiting_on": fields.get("waiting_on") or None,
-        "attempt": case.attempt,
-        "approved_tools": case.approved_tools,
-        "results": {
-            name.removeprefix("result:"): msgspec.Raw(text)
-            for name, text in fields.items()
-            if name.startswith("result:")
-        },
-        "reason": msgspec.Raw(reason) if reason else None,
-    }
-
-
-def timestamp(ms: int) -> str:
-    moment = datetime.fromtimestamp(ms / 1000, UTC)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,1 @@
+"""Trying an agent out with no effects: samples, dry runs and scores."""

@@ -1,4 +1,4 @@
-"""Where trials come from: a file of cases for an evaluation, or the audit log for a shadow run."""
+"""Where samples come from: a file of cases for an evaluation, or the audit log for a shadow run."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
@@ -12,15 +12,16 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from phaseboard.blackboard import audit, queries, tables
-from phaseboard.blackboard.records import Entry, Fields, as_text, case_key
+from phaseboard.blackboard.case_hash import CaseHash
+from phaseboard.blackboard.records import CaseKey, Entry, as_text
+from phaseboard.blackboard.tables import CaseRow
 from phaseboard.contracts.errors import Invalid, NotFound
 from phaseboard.contracts.rules import describe
 from phaseboard.engine.app import Assignment
 from phaseboard.engine.engine import Engine
-from phaseboard.evals.dry_run import Scene, outcome
-from phaseboard.evals.scoring import DECISION, Amount, Trial
+from phaseboard.evals.dry_run import Situation, report_of
+from phaseboard.evals.scoring import DECISION, Amount, Sample
 from phaseboard.storage import rows
-from phaseboard.storage.rows import Row
 
 MAX_FILE_BYTES = 64 * 2**20
 # A turn with one of these was not ended by its agent's own decision.
@@ -54,7 +55,7 @@ class _Line(_Strict):
     expect: _Expected
 
 
-def from_file(engine: Engine, assignment: Assignment, path: Path) -> list[Trial]:
+def from_file(engine: Engine, assignment: Assignment, path: Path) -> list[Sample]:
     with path.open("rb") as file:
         if len(content := file.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
             raise Invalid("too_large", f"{path} is above {MAX_FILE_BYTES // 2**20} MB.")
@@ -62,21 +63,21 @@ def from_file(engine: Engine, assignment: Assignment, path: Path) -> list[Trial]
         lines = content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n").split("\n")
     except UnicodeDecodeError:
         raise Invalid("bad_cases", f"{path} is not UTF-8. Save it as UTF-8.") from None
-    trials = []
+    samples = []
     for number, text in enumerate(lines, 1):
         try:
             if text.strip():
-                trials.append(_trial(engine, assignment, _Line.model_validate_json(text), number))
+                samples.append(_sample(engine, assignment, _Line.model_validate_json(text), number))
         except ValueError as error:
             cause = describe(error).removeprefix("ValueError: ")
             hint = ". Each line is one JSON object." if "JSON" in cause else ""
             raise Invalid("bad_cases", f"{path}, line {number}: {cause}{hint}") from None
-    if not trials:
+    if not samples:
         raise Invalid("bad_cases", f"{path} holds no cases.")
-    return trials
+    return samples
 
 
-def _trial(engine: Engine, assignment: Assignment, line: _Line, number: int) -> Trial:
+def _sample(engine: Engine, assignment: Assignment, line: _Line, number: int) -> Sample:
     workflow, phase = assignment.workflow, assignment.workflow.steps[assignment.phase]
     tools = {name: engine.app.tools[name] for name in phase.tool_names}
     state = workflow.state.model if workflow.state else None
@@ -91,17 +92,17 @@ def _trial(engine: Engine, assignment: Assignment, line: _Line, number: int) -> 
         effect["arguments"] = _typed("argument", effect["arguments"], tools[effect["tool"]].input)
     for name, output in line.outputs.items():
         tools[name].output.validate_json(as_text(output))
-    fields = {"current_phase": assignment.phase, "table": workflow.table, "run": "1", "visit": "1"}
-    fields["input"] = _checked(workflow.input, line.input)
+    case = CaseHash.ready(workflow.table, assignment.phase, _checked(workflow.input, line.input))
+    case.visit = 1
     _known("phase", line.results, workflow.steps)
     for name, result in line.results.items():
-        fields[f"result:{name}"] = _checked(workflow.steps[name].result, result)
+        case.set_result(name, _checked(workflow.steps[name].result, result))
     if line.state is not None:
-        fields["state"] = _checked(state, line.state)
+        case.state = _checked(state, line.state)
     now_ms = int(line.now.timestamp() * 1000) if line.now else engine.board.now_ms()
     case_id = line.id or f"line-{number}"
-    scene = Scene(case_key(workflow.name, case_id), fields, now_ms, outputs=line.outputs)
-    return Trial(case_id, scene, expected)
+    situation = Situation(CaseKey(workflow.name, case_id).text, case, now_ms, outputs=line.outputs)
+    return Sample(case_id, situation, expected)
 
 
 def _checked(kind: type[BaseModel] | None, value: object) -> str:
@@ -149,48 +150,54 @@ def _known(what: str, given: Iterable[str], known: Iterable[str]) -> None:
 
 def from_audit_log(
     conn: sa.Connection, engine: Engine, assignment: Assignment, ids: Sequence[str], limit: int
-) -> list[Trial]:
-    """A trial for each turn in the phase, of these cases or else of the newest."""
+) -> list[Sample]:
+    """A sample for each turn in the phase, of these cases or else of the newest."""
     name = assignment.workflow.name
     if ids:
-        cases = rows.fetch(conn, tables.cases.c.key, [case_key(name, each) for each in ids])
-        if absent := set(ids) - {case["key"].partition("/")[2] for case in cases}:
+        cases = rows.load(
+            conn, CaseRow, tables.cases.c.key, [CaseKey(name, each).text for each in ids]
+        )
+        if absent := set(ids) - {case.id for case in cases}:
             raise NotFound("unknown_case", f"There is no {name} {min(absent)!r}.")
     else:
-        cases, _ = queries.search(conn, queries.Search(name, limit=limit))
-    # Whoever had the phase then, which need not be the agent on trial.
+        cases = queries.search(conn, queries.Search(name, limit=limit)).items
+    # Whoever had the phase then, which need not be the agent that is being tried.
     agents = {
         table: msgspec.json.decode(definition)["phases"].get(assignment.phase, {}).get("agent")
         for table, definition in conn.execute(sa.select(tables.workflow_tables))
     }
-    history = audit.history(conn, [case["key"] for case in cases])
+    history = audit.history(conn, [case.key for case in cases])
     return [
-        trial
+        sample
         for case in cases
-        if case["input"]  # unless it was erased
-        for trial in _turns(engine, assignment, agents, case, history.get(case["key"], []))
+        if case.input  # unless it was erased
+        for sample in _turns(engine, assignment, agents, case, history.get(case.key, []))
     ]
 
 
 def _turns(
-    engine: Engine, assignment: Assignment, agents: dict[str, str], case: Row, entries: list[Entry]
-) -> Iterator[Trial]:
-    fields: Fields = {}
-    start: Scene | None = None
+    engine: Engine,
+    assignment: Assignment,
+    agents: dict[str, str],
+    case: CaseRow,
+    entries: list[Entry],
+) -> Iterator[Sample]:
+    stored = CaseHash()
+    start: Situation | None = None
     for entry in (entry for entry in entries if entry.version):
-        if fields.get("run") != str(entry.run):
-            fields, start = {"run": str(entry.run), "input": case["input"]}, None
-        ours = fields.get("current_phase") == assignment.phase and fields.get("status") == "ready"
-        if ours and entry.actor == agents.get(fields["table"]):
-            start = start or Scene(case["key"], dict(fields), entry.at)
+        if stored.run != entry.run:
+            stored, start = CaseHash(), None
+            stored.run, stored.input = entry.run, case.input
+        ours = stored.phase == assignment.phase and stored.status == "ready"
+        if ours and entry.actor == agents.get(stored.table):
+            start = start or Situation(case.key, stored, entry.at)
             start.recording.extend(entry.read_events())
-        fields |= entry.changes
-        if "status" in entry.changes:
-            scene, start = start, None
+        stored = stored | entry.changed
+        if entry.changed.status:
+            situation, start = start, None
             # After a request for approval, it was a person who decided.
-            if scene and not (scene.fields.get("approval") or fields.get("cancel")):
-                kinds = {event["type"] for event in scene.recording}
-                if entry.actor == agents.get(fields["table"]) and not kinds & _ACCIDENTS:
-                    was = outcome(engine, assignment, scene.recording, entry.changes)
-                    expected = {part: was[part] for part in DECISION}
-                    yield Trial(case["key"].partition("/")[2], scene, expected)
+            if situation and not (situation.case.approval or stored.cancel):
+                kinds = {event["type"] for event in situation.recording}
+                if entry.actor == agents.get(stored.table) and not kinds & _ACCIDENTS:
+                    was = report_of(engine, assignment, situation.recording, entry.changed)
+                    yield Sample(case.id, situation, {part: was[part] for part in DECISION})

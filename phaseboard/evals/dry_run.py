@@ -16,19 +16,21 @@ import msgspec
 from pydantic import BaseModel
 
 from phaseboard.agents.turn import Turn
-from phaseboard.blackboard.records import Controls, Fields, as_text
+from phaseboard.blackboard.case_hash import CaseHash
+from phaseboard.blackboard.records import Commit, Controls, as_text
 from phaseboard.contracts.errors import Refused
+from phaseboard.contracts.events import AnyEvent
 from phaseboard.contracts.interrupts import Wait
-from phaseboard.contracts.rules import Event, Violation
+from phaseboard.contracts.rules import Violation
 from phaseboard.engine.app import Assignment
 from phaseboard.engine.engine import Engine
 from phaseboard.phases.case import Case
-from phaseboard.phases.routing import Route
 from phaseboard.tools.call import Call
-from phaseboard.tools.executor import Tools
+from phaseboard.tools.journal import call_key
 from phaseboard.tools.tool import Gate, Tool
+from phaseboard.tools.toolbox import Toolbox
 
-Outcome = dict[str, Any]
+TurnReport = dict[str, Any]
 
 # What a turn waits on when it has made a call with effects whose output nobody knows.
 _UNKNOWN = "unknown_output"
@@ -36,42 +38,62 @@ _ANSWERS = ("tool_call", "refusal", "approval_requested")
 
 
 @dataclass(frozen=True)
-class Scene:
+class Situation:
     """A case as a turn finds it, and what stands in for the world."""
 
     key: str
-    fields: Fields
+    case: CaseHash
     now_ms: int
-    recording: list[Event] = field(default_factory=list)
+    recording: list[AnyEvent] = field(default_factory=list)
     # What a tool returns, by its name, instead of running.
     outputs: Mapping[str, Any] = field(default_factory=dict)
 
 
-async def dry_run(engine: Engine, assignment: Assignment, scene: Scene) -> Outcome:
+async def dry_run(engine: Engine, assignment: Assignment, situation: Situation) -> TurnReport:
     assert assignment.act
-    # Without its memos, a model is asked again.
-    fields = {name: text for name, text in scene.fields.items() if not _is_memo(scene, name)}
-    case = Case(assignment.workflow, scene.key, fields | {"rehearsal": "1"}, scene.now_ms)
-    turn = _Turn(engine.board.partitions[0], engine.toolbox, assignment, "", case, Controls())
-    turn.tools = _Tools(case, engine.toolbox, turn.journal).following(scene)
+    stored, stored_by_turn, events = situation.case | CaseHash(), CaseHash(), list[AnyEvent]()
+    for key in stored.calls():  # without its memos, a model is asked again
+        if key.startswith(call_key(situation.key, stored, "memo:")):
+            stored.set_call(key, "")
+
+    async def commit(given: Commit) -> str:
+        events.extend(msgspec.json.decode(f"[{given.events or ''}]"))
+        stored_by_turn.update(CaseHash(given.fields))
+        if given.kind == "move":
+            events.append({"type": "transition", "to": given.to})
+        elif given.kind == "park":
+            events.append({"type": "parked"})
+        return "committed"
+
+    case = Case(assignment.workflow, situation.key, stored, situation.now_ms, dry_run=True)
+    turn = Turn(
+        engine.board.partitions[0],
+        engine.toolbox,
+        assignment,
+        "",
+        case,
+        Controls(),
+        commit=commit,
+        substitute=_StandIns(engine.toolbox, situation),
+    )
     play = asyncio.create_task(turn.play(assignment.act))
     allowed = assignment.workflow.steps[assignment.phase].timeout
     if not (await asyncio.wait([play], timeout=allowed.total_seconds()))[0]:
         turn.overdue = play.cancel()
     await play
-    return outcome(engine, assignment, msgspec.json.decode(as_text(case.events)), case.fields)
+    return report_of(engine, assignment, events, stored_by_turn)
 
 
-def outcome(
-    engine: Engine, assignment: Assignment, events: Iterable[Event], stored: Fields
-) -> Outcome:
+def report_of(
+    engine: Engine, assignment: Assignment, events: Iterable[AnyEvent], stored: CaseHash
+) -> TurnReport:
     """What a turn came to, from its events and the fields that it stored."""
-    result = stored.get(f"result:{assignment.phase}")
-    found: Outcome = {
+    result = stored.result(assignment.phase)
+    found: TurnReport = {
         "effects": [],
         "refusals": [],
         "result": msgspec.json.decode(result) if result else None,
-        "state": msgspec.json.decode(stored.get("state") or "null"),
+        "state": msgspec.json.decode(stored.state or "null"),
         "next": None,
     }
     for event in events:
@@ -91,48 +113,29 @@ def outcome(
     return found
 
 
-class _Turn(Turn):
-    async def _commit(self, route: Route) -> str:
-        case = self.case
-        if route.kind == "move":
-            case.events.append({"type": "transition", "to": route.to})
-        elif route.kind == "park":
-            case.events.append({"type": "parked"})
-        if route.kind != "note":
-            case.fields = route.fields
-        return "committed"
+class _StandIns:
+    """For each call, a tool that gives the recorded or supplied answer and has no effect."""
 
-
-class _Tools(Tools):
-    def following(self, scene: Scene) -> "_Tools":
-        self._scene = scene
-        self._recorded = defaultdict[tuple[str, str], list[Event]](list)
-        for event in scene.recording:
-            if event["type"] in _ANSWERS and (
-                tool := self._toolbox.tools.get(event.get("tool", ""))
-            ):
+    def __init__(self, toolbox: Toolbox, situation: Situation) -> None:
+        self._situation = situation
+        self._recorded = defaultdict[tuple[str, str], list[AnyEvent]](list)
+        for event in situation.recording:
+            if event["type"] in _ANSWERS and (tool := toolbox.tools.get(event.get("tool", ""))):
                 with suppress(ValueError):  # the input contract will refuse it again
                     args = tool.input.model_validate_json(as_text(event["arguments"]))
                     self._recorded[_signature(tool, args)].append(event)
-        return self
 
-    async def _read(self, tool: Tool[Any, Any], call: Call) -> Any:
-        return await super()._read(self._stand_in(tool, call), call)
-
-    async def _write(self, tool: Tool[Any, Any], call: Call) -> Any:
-        return await super()._write(self._stand_in(tool, call), call)
-
-    def _stand_in(self, tool: Tool[Any, Any], call: Call) -> Tool[Any, Any]:
+    def __call__(self, tool: Tool[Any, Any], call: Call) -> Tool[Any, Any]:
         answers = self._recorded.get(_signature(tool, call.args))
-        if tool.read_only and not answers and tool.name not in self._scene.outputs:
+        if tool.read_only and not answers and tool.name not in self._situation.outputs:
             return tool
         said = (answers.pop(0) if len(answers) > 1 else answers[0]) if answers else {}
 
         async def run(call: Call) -> Any:
             if said.get("type") == "refusal":
                 raise _refusal(tool, said)
-            if said or tool.name in self._scene.outputs:
-                output = said["output"] if said else self._scene.outputs[tool.name]
+            if said or tool.name in self._situation.outputs:
+                output = said["output"] if said else self._situation.outputs[tool.name]
                 return tool.output.validate_json(as_text(output))
             if tool.output.core_schema["type"] == "none":
                 return None
@@ -147,7 +150,7 @@ class _Tools(Tools):
         # As it is idempotent, nothing marks its start in SQL. Nor may its output reach the cache.
         stand_in.idempotent, stand_in.batch, stand_in.deterministic = True, False, False
         # A recorded turn waited for its job, or found the job's answer among its signals.
-        stand_in.isolated = tool.isolated and bool(self._scene.recording)
+        stand_in.isolated = tool.isolated and bool(self._situation.recording)
         if said:
             stand_in.state_gates = stand_in.check_gates = stand_in.authority_gates = []
             if said["type"] == "approval_requested":
@@ -155,7 +158,7 @@ class _Tools(Tools):
         return stand_in
 
 
-def _refusal(tool: Tool[Any, Any], said: Event) -> Refused:
+def _refusal(tool: Tool[Any, Any], said: AnyEvent) -> Refused:
     if "rule" not in said:
         return Refused(said["code"], said["message"])
     expected = said["expected"]
@@ -170,8 +173,3 @@ def _refusal(tool: Tool[Any, Any], said: Event) -> Refused:
 
 def _signature(tool: Tool[Any, Any], args: BaseModel) -> tuple[str, str]:
     return tool.name, msgspec.json.encode(args.model_dump(mode="json"), order="sorted").decode()
-
-
-def _is_memo(scene: Scene, name: str) -> bool:
-    start = f"call:{scene.key}/{scene.fields['run']}/{scene.fields['visit']}/memo:"
-    return name.startswith(start)

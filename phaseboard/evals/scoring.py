@@ -1,4 +1,4 @@
-"""Scores an agent by rehearsing it on scenes, each with the outcome that is expected of it."""
+"""Scores an agent by dry runs on samples, each a situation and what is expected of it."""
 
 import asyncio
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ from typing import Any
 
 from phaseboard.engine.app import Assignment
 from phaseboard.engine.engine import Engine
-from phaseboard.evals.dry_run import Outcome, Scene, dry_run
+from phaseboard.evals.dry_run import Situation, TurnReport, dry_run
 
 # What an agent decided. The refusals that it met on the way are not part of that.
 DECISION = ("effects", "result", "state", "next")
@@ -19,26 +19,26 @@ class Amount(str):
 
 
 @dataclass(frozen=True)
-class Trial:
+class Sample:
     id: str
-    scene: Scene
+    situation: Situation
     # Any of an outcome's parts. A result, or an effect's arguments, may name only some fields.
-    expected: Outcome
+    expected: TurnReport
 
 
 async def score(
-    engine: Engine, assignment: Assignment, trials: Sequence[Trial], repeats: int, parallel: int
+    engine: Engine, assignment: Assignment, samples: Sequence[Sample], repeats: int, parallel: int
 ) -> dict[str, Any]:
     slots = asyncio.Semaphore(parallel)
 
-    async def once(trial: Trial) -> Outcome:
+    async def once(sample: Sample) -> TurnReport:
         async with slots:
-            return await dry_run(engine, assignment, trial.scene)
+            return await dry_run(engine, assignment, sample.situation)
 
-    outcomes = await asyncio.gather(*(once(trial) for trial in trials for _ in range(repeats)))
+    outcomes = await asyncio.gather(*(once(sample) for sample in samples for _ in range(repeats)))
     cases = [
-        _judge(trial, outcomes[number * repeats : (number + 1) * repeats])
-        for number, trial in enumerate(trials)
+        _judge(sample, outcomes[number * repeats : (number + 1) * repeats])
+        for number, sample in enumerate(samples)
     ]
     return {
         "phase": f"{assignment.workflow.name}/{assignment.phase}",
@@ -53,11 +53,11 @@ async def score(
     }
 
 
-def _judge(trial: Trial, outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    wrong = [list(_differences(trial.expected, each)) for each in outcomes]
+def _judge(sample: Sample, outcomes: Sequence[TurnReport]) -> dict[str, Any]:
+    wrong = [list(_differences(sample.expected, each)) for each in outcomes]
     first = {part: outcomes[0][part] for part in DECISION}
     return {
-        "id": trial.id,
+        "id": sample.id,
         "right": wrong.count([]),
         "consistent": not any(any(_differences(first, each)) for each in outcomes[1:]),
         "differences": next(filter(None, wrong), []),
@@ -65,7 +65,7 @@ def _judge(trial: Trial, outcomes: Sequence[Outcome]) -> dict[str, Any]:
     }
 
 
-def _differences(expected: Outcome, got: Outcome) -> Iterator[dict[str, Any]]:
+def _differences(expected: TurnReport, got: TurnReport) -> Iterator[dict[str, Any]]:
     for part, wanted in expected.items():
         found = got[part]
         if part == "effects" and [e["tool"] for e in wanted] == [e["tool"] for e in found]:

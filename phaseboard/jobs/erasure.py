@@ -5,15 +5,24 @@ from collections.abc import Set
 import msgspec
 import sqlalchemy as sa
 
-from phaseboard.blackboard.records import as_text, case_key
+from phaseboard.blackboard.records import CaseKey, as_text
 from phaseboard.blackboard.scrubbing import ERASED, scrub_reason
 from phaseboard.contracts.errors import Conflict
+from phaseboard.engine.erasure import Eraser, Erasure
 from phaseboard.jobs.store import jobs
 from phaseboard.jobs.webhooks import log
 from phaseboard.shop.imports.uploads import chunks
 from phaseboard.storage import rows
 
 _FREE_TEXT = ("reason", "tracking")
+
+
+class JobEraser(Eraser):
+    def find(self, conn: sa.Connection, erasure: Erasure) -> None:
+        require_no_import(conn)
+
+    def finish(self, conn: sa.Connection, erasure: Erasure) -> None:
+        erase(conn, erasure.keys)
 
 
 def require_no_import(conn: sa.Connection) -> None:
@@ -36,7 +45,7 @@ def _erase_deliveries(conn: sa.Connection, keys: Set[str]) -> None:
     for delivery in conn.execute(sa.select(*log.c["id", "type", "body"]).where(wordy)).all():
         body = msgspec.json.decode(delivery.body)
         data = body["data"]
-        if case_key(delivery.type.rpartition(".")[0], data.get("id", "")) in keys:
+        if CaseKey(delivery.type.rpartition(".")[0], data.get("id", "")).text in keys:
             data |= {name: scrub_reason(data[name]) for name in _FREE_TEXT if name in data}
             conn.execute(log.update().filter_by(id=delivery.id).values(body=as_text(body)))
 

@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 
 from phaseboard.blackboard.audit import decode_entries
+from phaseboard.contracts.events import AnyEvent
 from phaseboard.engine.app import App
 from phaseboard.jobs import cursors, store, webhooks
 from phaseboard.jobs.settings import JobSettings
@@ -90,6 +91,6 @@ class Schedule:
         uploads.forget(conn, now_ms - KEEP_FILES_MS)
 
 
-def _tool_job(key: str, event: Row, now_ms: int) -> Row:
+def _tool_job(key: str, event: AnyEvent, now_ms: int) -> Row:
     request = {"case": key, "tool": event["tool"], "key": event["key"]}
     return store.new(event["job"], "tool", request, now_ms, idempotent=event["idempotent"])

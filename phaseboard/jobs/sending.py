@@ -9,9 +9,9 @@ import httpx
 import sqlalchemy as sa
 from standardwebhooks import Webhook
 
+from phaseboard.blackboard.records import timestamp
 from phaseboard.contracts.errors import Invalid
 from phaseboard.contracts.rules import describe
-from phaseboard.engine.engine import timestamp
 from phaseboard.jobs import addresses, store, webhooks
 from phaseboard.jobs.webhooks import log, registered
 from phaseboard.jobs.work import Work

@@ -2,7 +2,8 @@
 
 import sqlalchemy as sa
 
-from phaseboard.engine.engine import Engine, timestamp
+from phaseboard.blackboard.records import timestamp
+from phaseboard.engine.engine import Engine
 from phaseboard.storage import rows
 from phaseboard.storage.rows import Key, Row, column, table
 

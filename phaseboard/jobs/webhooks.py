@@ -12,10 +12,11 @@ from pydantic import HttpUrl, ValidationError
 
 from phaseboard.blackboard.config import Config
 from phaseboard.blackboard.outbox import Outbox
-from phaseboard.blackboard.records import Entry, as_text
+from phaseboard.blackboard.records import Entry, as_text, timestamp
 from phaseboard.contracts.errors import Conflict, Invalid, NotFound
+from phaseboard.contracts.events import AnyEvent
 from phaseboard.engine.app import App
-from phaseboard.engine.engine import Engine, timestamp
+from phaseboard.engine.engine import Engine
 from phaseboard.jobs import addresses, store
 from phaseboard.jobs.settings import JobSettings
 from phaseboard.storage import rows
@@ -159,7 +160,7 @@ async def resend(engine: Engine, delivery_id: str, actor: str) -> None:
     await engine.board.write(again)
 
 
-def deliveries_of(entry: Entry, event: Row, endpoints: list[Row]) -> list[Row]:
+def deliveries_of(entry: Entry, event: AnyEvent, endpoints: list[Row]) -> list[Row]:
     """A new delivery for each endpoint that wants this event of the audit log."""
     kind = event["type"]
     if kind != "transition" and kind not in _FIELDS:

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from phaseboard.blackboard.records import Fields
+from phaseboard.blackboard.case_hash import CaseHash
 from phaseboard.contracts.errors import Error, Outage
 from phaseboard.contracts.interrupts import Park, Undo, Wait
 from phaseboard.contracts.rules import Violation, describe, enforce, printable
@@ -27,7 +27,7 @@ class Route:
     waiting_on: str | None = None
     delay_ms: int | None = None
     problem: str | None = None
-    fields: Fields = field(default_factory=dict)
+    changes: CaseHash = field(default_factory=CaseHash)
 
 
 def checked_result(case: Case, result: object) -> BaseModel | None:
@@ -50,37 +50,38 @@ def checked_result(case: Case, result: object) -> BaseModel | None:
 
 def after_result(case: Case, result: BaseModel | None) -> Route:
     phase = case.workflow.steps[case.current_phase]
-    fields: Fields = {}
+    changes = CaseHash()
     if result is not None:
-        fields[f"result:{phase.name}"] = result.model_dump_json(by_alias=True, round_trip=True)
+        changes.set_result(phase.name, result.model_dump_json(by_alias=True, round_trip=True))
         if isinstance(reason := result.__dict__.get("reason"), Reason):
-            fields["reason"] = reason_text(reason.code, reason.message)
+            changes.reason = reason_text(reason.code, reason.message)
     if case.draft:
-        fields["state"] = case.draft
+        changes.state = case.draft
     try:
         edge = _choose(phase, result)
         if edge.before or edge.after:
-            _check_conditions(case, edge, fields)
+            _check_conditions(case, edge, changes)
     except Violation as violation:
         case.events.append(violation.event())
         return _leave(phase.on_error, violation.code, violation.message)
-    if case.workflow.amount and not case.fields.get("amount"):
-        amount = case.workflow.amount(_with(case, fields))
+    if case.workflow.amount and not case.stored.amount:
+        amount = case.workflow.amount(_with(case, changes))
         if amount and amount[0].is_finite():
-            fields["amount"] = f"{amount[0]:f} {printable(amount[1])}"
+            changes.amount = f"{amount[0]:f} {printable(amount[1])}"
     case.events += case.updates
-    return Route("move", edge.to, fields=fields)
+    return Route("move", edge.to, changes=changes)
 
 
 def after_failure(case: Case, failure: BaseException) -> Route:
     """For a turn that ended without a result: an interrupt, an outage or an exception."""
-    phase = case.workflow.steps[case.current_phase]
+    phase, changes = case.workflow.steps[case.current_phase], CaseHash()
     if isinstance(failure, Wait):
         case.events.append({"type": "waiting", "on": failure.on})
         timed = failure.seconds is not None and failure.seconds < FOR_GOOD_SECONDS
         delay_ms = int(max(0, failure.seconds or 0) * 1000) if timed else None
-        fields = {"problem": ""} if case.fields.get("problem") else {}
-        return Route("wait", waiting_on=failure.on, delay_ms=delay_ms, fields=fields)
+        if case.stored.problem:
+            changes.problem = ""
+        return Route("wait", waiting_on=failure.on, delay_ms=delay_ms, changes=changes)
     if isinstance(failure, Park):
         return _leave(PARK, failure.code, failure.message)
     if isinstance(failure, Undo):
@@ -90,10 +91,10 @@ def after_failure(case: Case, failure: BaseException) -> Route:
     if isinstance(failure, Error):
         code, message = failure.code, printable(failure.message)
     if isinstance(failure, Outage):
-        stalls = int(case.fields.get("stalls") or 0)
+        outages = case.stored.outages
         case.events.append({"type": "outage", "code": code, "message": message})
-        delay_ms = OUTAGE_BACKOFF_MS[min(stalls, len(OUTAGE_BACKOFF_MS) - 1)]
-        fields = {"stalls": str(stalls + 1)}
+        delay_ms = OUTAGE_BACKOFF_MS[min(outages, len(OUTAGE_BACKOFF_MS) - 1)]
+        changes.outages = outages + 1
     else:
         attempt = case.attempt
         case.events.append({"type": "error", "code": code, "message": message, "attempt": attempt})
@@ -101,9 +102,9 @@ def after_failure(case: Case, failure: BaseException) -> Route:
             return _leave(phase.on_error, code, message)
         first_ms = phase.backoff // timedelta(milliseconds=1)
         delay_ms = min(first_ms * 2 ** (attempt - 1), max(first_ms, LONGEST_BACKOFF_MS))
-        fields = {"attempt": str(attempt)}
-    fields["problem"] = reason_text(code, message)
-    return Route("wait", waiting_on="retry", delay_ms=delay_ms, fields=fields)
+        changes.failures = attempt
+    changes.problem = reason_text(code, message)
+    return Route("wait", waiting_on="retry", delay_ms=delay_ms, changes=changes)
 
 
 def _choose(phase: Phase, result: BaseModel | None) -> Edge:
@@ -114,15 +115,17 @@ def _choose(phase: Phase, result: BaseModel | None) -> Edge:
     raise Violation("no_edge", message, contract=phase.name, rule="edges", subject=result)
 
 
-def _check_conditions(case: Case, edge: Edge, fields: Fields) -> None:
+def _check_conditions(case: Case, edge: Edge, changes: CaseHash) -> None:
     contract = f"{case.current_phase}->{edge.to}"
     observed = case.events if edge.observe else None
-    for rules, seen in zip(edge.rules, (_with(case, {}), _with(case, fields)), strict=True):
+    for rules, seen in zip(
+        edge.rules, (_with(case, CaseHash()), _with(case, changes)), strict=True
+    ):
         enforce(rules, seen, code="edge_contract", contract=contract, observed=observed)
 
 
-def _with(case: Case, fields: Fields) -> Case:
-    seen = Case(case.workflow, case.key, case.fields | fields, case.now_ms)
+def _with(case: Case, changes: CaseHash) -> Case:
+    seen = Case(case.workflow, case.key, case.stored | changes, case.now_ms)
     seen.events = case.events
     return seen
 
@@ -131,4 +134,6 @@ def _leave(to: str | None, code: str, message: str) -> Route:
     reason = reason_text(code, message)
     if to is None or to == PARK:
         return Route("park", problem=reason)
-    return Route("move", to, fields={"reason": reason})
+    route = Route("move", to)
+    route.changes.reason = reason
+    return route

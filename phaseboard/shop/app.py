@@ -5,28 +5,37 @@ from importlib.util import find_spec
 
 import sqlalchemy as sa
 
+from phaseboard.api.jobs import imports as imports_routes
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.contracts.errors import Invalid, Misconfigured, Outage
 from phaseboard.engine.app import App
 from phaseboard.phases.case import Case
+from phaseboard.shop.assistant.routes import router as assistant_routes
 from phaseboard.shop.fulfillment import agent as fulfillment
 from phaseboard.shop.fulfillment import tools as shipments
+from phaseboard.shop.fulfillment.routes import router as fulfillment_routes
 from phaseboard.shop.inventory import agent as inventory
 from phaseboard.shop.inventory import tools as stock
 from phaseboard.shop.inventory.ledger import Warehouse
+from phaseboard.shop.inventory.routes import router as inventory_routes
+from phaseboard.shop.orders.erasure import OrderEraser
 from phaseboard.shop.orders.model import Order
+from phaseboard.shop.orders.routes import router as orders_routes
 from phaseboard.shop.orders.workflow import ORDER
 from phaseboard.shop.payment import agent as payment
 from phaseboard.shop.payment import tools as payments
 from phaseboard.shop.payment.ledger import PaymentLedger
 from phaseboard.shop.payment.providers.provider import Provider
 from phaseboard.shop.payment.providers.sandbox import Sandbox
+from phaseboard.shop.payment.routes import router as payment_routes
 from phaseboard.shop.policy import Policy
 from phaseboard.shop.refunds import agents as after_sale
 from phaseboard.shop.refunds import tools as credits
 from phaseboard.shop.refunds.credits import cancel_order, withdraw_unless_paying
+from phaseboard.shop.refunds.routes import router as refunds_routes
 from phaseboard.shop.refunds.workflows import WORKFLOWS
 from phaseboard.shop.settings import ShopSettings
+from phaseboard.shop.storefronts.routes import router as storefronts_routes
 from phaseboard.shop.validation import agent as validation
 from phaseboard.shop.validation import tools as catalog
 from phaseboard.storage.database import Database
@@ -65,6 +74,9 @@ def order_app(settings: ShopSettings) -> App:
         app.agent("withdrawing", name="payment", workflow=workflow)(after_sale.withdraw)
         app.before_submit(workflow, _opened_through_its_order)
         app.before_cancel(workflow, withdraw_unless_paying)
+    # Routes are tried in order, so the busiest come first.
+    app.add(orders_routes, inventory_routes, fulfillment_routes, refunds_routes)
+    app.add(storefronts_routes, imports_routes, payment_routes, assistant_routes, OrderEraser())
     app.provide(Policy, lambda _: settings)
     app.provide(ShopSettings, lambda _: settings)
     app.provide(PaymentLedger, lambda resources: PaymentLedger(resources.use(Database)))

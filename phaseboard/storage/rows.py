@@ -4,9 +4,9 @@ A batch travels as one JSON parameter. The statement is then the same for any nu
 it is compiled and planned once, and no driver converts values one by one.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import msgspec
 import sqlalchemy as sa
@@ -14,6 +14,9 @@ import sqlalchemy as sa
 from phaseboard.storage.database import execute
 
 Row = dict[str, Any]
+# A record is a msgspec.Struct whose fields are named after some of a table's columns.
+R = TypeVar("R", bound=msgspec.Struct)
+Rows = Sequence[msgspec.Struct] | Sequence[Mapping[str, Any]]
 
 metadata = sa.MetaData()
 # Keys compare by bytes: faster than a locale, and in the same order on both databases.
@@ -31,21 +34,25 @@ def column(name: str, kind: Any, **options: Any) -> sa.Column[Any]:
     return sa.Column(name, kind, **options)
 
 
-def insert(conn: sa.Connection, into: sa.Table, rows: Sequence[Row]) -> None:
+def insert(conn: sa.Connection, into: sa.Table, rows: Rows) -> None:
+    """Insert any number of rows in one statement. All must name the same columns."""
     _write(conn, into, rows, "")
 
 
-def insert_new(conn: sa.Connection, into: sa.Table, rows: Sequence[Row]) -> set[Any]:
-    """Insert the rows whose keys are free, and return the first key column of those."""
+def insert_new(conn: sa.Connection, into: sa.Table, rows: Rows) -> set[Any]:
+    """Insert the rows whose keys are free, and return the first key column of those.
+
+    if not insert_new(conn, receipts, [Receipt(id, cents)]): ...  # it was there already
+    """
     return {key for (key,) in _write(conn, into, rows, "skip")}
 
 
-def upsert(conn: sa.Connection, into: sa.Table, rows: Sequence[Row]) -> None:
+def upsert(conn: sa.Connection, into: sa.Table, rows: Rows) -> None:
     """Insert each row or, where its key is taken, set the columns that the first row names."""
     _write(conn, into, rows, "update")
 
 
-def accumulate(conn: sa.Connection, into: sa.Table, rows: Sequence[Row]) -> None:
+def accumulate(conn: sa.Connection, into: sa.Table, rows: Rows) -> None:
     """Insert each row or, where its key is taken, add its numbers to those stored."""
     _write(conn, into, rows, "add")
 
@@ -53,6 +60,86 @@ def accumulate(conn: sa.Connection, into: sa.Table, rows: Sequence[Row]) -> None
 def among(conn: sa.Connection, key: sa.ColumnElement[Any], values: Iterable[str]) -> Any:
     """`key IN (values)`, for any number of values."""
     return _among(conn.dialect.name, key, sa.bindparam(None, _json(list(values)), sa.Text))
+
+
+def load(
+    conn: sa.Connection,
+    kind: type[R],
+    key: sa.Column[Any],
+    values: Iterable[str],
+    *,
+    lock: bool = False,
+) -> list[R]:
+    """The rows whose `key` is among `values`, as records. Only the record's columns are read.
+
+        [claim] = load(conn, Claim, claims.c.id, ["c7"])
+
+    With `lock`, they are locked in key order until the transaction ends, so none deadlock.
+    """
+    if not (values := list(values)):
+        return []
+    statement, _, readers = _select(conn.dialect.name, key, kind.__struct_fields__, lock)
+    found = [kind(*row) for row in execute(conn, statement, _json(values))]
+    for name, read in readers:
+        for record in found:
+            if (value := getattr(record, name)) is not None:
+                setattr(record, name, read(value))
+    return found
+
+
+def existing(conn: sa.Connection, key: sa.Column[Any], values: Iterable[str]) -> set[str]:
+    """Those of `values` that some row has as its `key`."""
+    statement, _, _ = _select(conn.dialect.name, key, (key.name,), False)
+    return {value for (value,) in execute(conn, statement, _json(list(values)))}
+
+
+def select(conn: sa.Connection, kind: type[R], query: sa.Select[Any]) -> list[R]:
+    """What a query finds, as records. Of the query's columns, only the record's are read.
+
+    select(conn, Claim, sa.select(claims).where(claims.c.cents > 10_000))
+    """
+    columns = (query.selected_columns[name] for name in kind.__struct_fields__)
+    chosen = query.with_only_columns(*columns, maintain_column_froms=True)
+    return [kind(*row) for row in conn.execute(chosen)]
+
+
+class LockedRows(Generic[R]):
+    """Rows of one table, locked for a transaction, changed in memory and written back together.
+
+        stock = LockedRows(conn, Product, products.c.sku, ["MUG"])
+        if mug := stock.get("MUG"):
+            mug.on_hand += 5
+            stock.put(mug)
+        stock.save()
+
+    A row that does not exist cannot be locked. If two transactions both add it, one fails on
+    the primary key and `Database.write` runs it again.
+    """
+
+    def __init__(
+        self, conn: sa.Connection, kind: type[R], key: sa.Column[Any], values: Iterable[str]
+    ) -> None:
+        self._conn, self._table, self._key = conn, key.table, key.name
+        found = load(conn, kind, key, set(values), lock=True)
+        self.rows: dict[str, R] = {getattr(row, key.name): row for row in found}
+        self._added: dict[str, R] = {}
+        self._changed: dict[str, R] = {}
+
+    def get(self, key: str) -> R | None:
+        """The row as this transaction sees it, if it was asked for and exists."""
+        return self.rows.get(key)
+
+    def put(self, row: R) -> None:
+        """Add a row, or say that one from `get` has changed."""
+        key = getattr(row, self._key)
+        stored = key in self.rows and key not in self._added
+        (self._changed if stored else self._added)[key] = self.rows[key] = row
+
+    def save(self) -> None:
+        """Write all that was put."""
+        insert(self._conn, self._table, [self._added[key] for key in sorted(self._added)])
+        upsert(self._conn, self._table, list(self._changed.values()))
+        self._added, self._changed = {}, {}
 
 
 def fetch(
@@ -114,10 +201,12 @@ def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def _write(conn: sa.Connection, into: sa.Table, rows: Sequence[Row], conflict: str) -> list[Any]:
+def _write(conn: sa.Connection, into: sa.Table, rows: Rows, conflict: str) -> list[Any]:
     if not rows:
         return []
-    return execute(conn, _insert(conn.dialect.name, into, tuple(rows[0]), conflict), _json(rows))
+    first = rows[0]
+    columns = first.__struct_fields__ if isinstance(first, msgspec.Struct) else tuple(first)
+    return execute(conn, _insert(conn.dialect.name, into, columns, conflict), _json(rows))
 
 
 @cache

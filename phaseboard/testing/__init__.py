@@ -23,9 +23,11 @@ import structlog
 from phaseboard.agents.worker import SLOTS, Worker
 from phaseboard.blackboard.config import Config
 from phaseboard.blackboard.controller import Controller
+from phaseboard.client.answers import Approval
 from phaseboard.contracts.errors import Conflict
-from phaseboard.engine import approvals as decisions
+from phaseboard.engine.access import Caller
 from phaseboard.engine.app import App
+from phaseboard.engine.approvals import list_approvals
 from phaseboard.engine.engine import Engine
 from phaseboard.storage import schema
 from phaseboard.storage.database import Database
@@ -41,7 +43,7 @@ LEASE = timedelta(seconds=30)
 # A workflow that needs more rounds than this without a pause is taken to be going in circles.
 MAX_ROUNDS = 500
 # An outage uses up no attempts, so after this many tries its case is left waiting.
-MAX_STALLS = 5
+MAX_OUTAGES = 5
 
 
 class TestBoard:
@@ -158,9 +160,9 @@ class TestBoard:
         self.wait(self._stop())
         self.wait(self._start(None))
 
-    def approvals(self) -> list[dict[str, Any]]:
+    def approvals(self) -> list[Approval]:
         """The open requests for a person's decision, oldest first."""
-        return self.wait(decisions.open_approvals(self.engine))
+        return self.wait(list_approvals(self.engine, Caller("test", "viewer"))).items
 
     def _workflow_for(self, given: object) -> str:
         workflows = self.app.workflows
@@ -248,7 +250,7 @@ class TestBoard:
             due_ms += [
                 int(float(at))
                 for at, case in zip(timers[1::2], await partition.read(timers[::2]), strict=True)
-                if case.get("waiting_on") == "retry" and int(case.get("stalls") or 0) < MAX_STALLS
+                if case.waiting_on == "retry" and case.outages < MAX_OUTAGES
             ]
         if due_ms:
             ahead_ms = max(0, min(due_ms) - self.engine.board.now_ms()) + 1

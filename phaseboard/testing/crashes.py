@@ -60,7 +60,7 @@ class Crash:
         try:
             self._step(write and f"before {write}")
             answer = await run(script, args, **more)
-            if script == "claim" and answer[-1]:
+            if script == "claim" and answer[-1] != "[]":  # an empty one has written nothing
                 write = f"a claim by {args['agent']}"
             self._step(write and f"after {write}")
         except TurnOver:

@@ -1,14 +1,16 @@
 """A case on a TestBoard: where it stands, how it got there, and what people can do to it."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from pydantic import BaseModel
 
-from phaseboard.blackboard.approvals import Decision
-from phaseboard.blackboard.records import as_text, case_key
-from phaseboard.contracts.rules import Event
-from phaseboard.engine import approvals as decisions
+from phaseboard.blackboard.records import CaseKey, as_text
+from phaseboard.client.answers import Approval, Json
+from phaseboard.contracts.events import Choice
+from phaseboard.engine import cases
+from phaseboard.engine.access import Caller
+from phaseboard.engine.approvals import decide, list_approvals
 from phaseboard.phases.case import Case, Reason
 
 if TYPE_CHECKING:
@@ -41,11 +43,11 @@ class LiveCase:
 
     @property
     def status(self) -> str:
-        return self.read().fields["status"]
+        return self.read().status
 
     @property
     def waiting_on(self) -> str | None:
-        return self.read().fields.get("waiting_on") or None
+        return self.read().waiting_on
 
     @property
     def reason(self) -> Reason | None:
@@ -61,9 +63,10 @@ class LiveCase:
         return [event["to"] for event in self.events("transition")]
 
     @property
-    def approval(self) -> dict[str, Any]:
+    def approval(self) -> Approval:
         """The open request for a person's decision."""
-        for request in self.board.wait(decisions.open_approvals(self.board.engine, self._key)):
+        listing = list_approvals(self.board.engine, Caller("test", "viewer"), self._key)
+        for request in self.board.wait(listing).items:
             return request
         raise AssertionError(f"No approval is open.\n{self.story()}")
 
@@ -73,7 +76,7 @@ class LiveCase:
         except LookupError as error:
             raise AssertionError(f"{error}\n{self.story()}") from None
 
-    def events(self, *types: str) -> list[Event]:
+    def events(self, *types: str) -> list[Json]:
         """Its audit log, or only the events of these types."""
         events = self.board.wait(self.board.engine.events(self.workflow, self.id))
         return [event for event in events if not types or event["type"] in types]
@@ -111,25 +114,28 @@ class LiveCase:
         return self._decide("reject", by, note, None)
 
     def cancel(self, *, by: str = "test") -> Self:
-        return self._do(self.board.engine.cancel(self.workflow, self.id, by))
+        return self._manage(cases.cancel_case, by)
 
     def retry(self, *, by: str = "test") -> Self:
-        return self._do(self.board.engine.retry(self.workflow, self.id, by))
+        return self._manage(cases.retry_case, by)
 
     def signal(self, name: str, payload: object = True, *, by: str = "test") -> Self:
         """End its wait. Its agent finds `payload` in `case.signal(name)`."""
-        return self._do(self.board.engine.signal(self.workflow, self.id, name, payload, by))
+        return self._manage(cases.signal_case, by, name, payload)
 
     @property
     def _key(self) -> str:
-        return case_key(self.workflow, self.id)
+        return CaseKey(self.workflow, self.id).text
 
     def _decide(
-        self, decision: Decision, by: str, note: str | None, edit: dict[str, Any] | None
+        self, decision: Choice, by: str, note: str | None, edit: dict[str, Any] | None
     ) -> Self:
-        engine, decider = self.board.engine, decisions.Decider(by)
+        approver, request = Caller(by, "approver"), self.approval["id"]
+        return self._do(decide(self.board.engine, approver, request, decision, note, edit))
+
+    def _manage(self, act: Callable[..., Awaitable[Case]], by: str, *more: object) -> Self:
         return self._do(
-            decisions.decide(engine, self.approval["id"], decision, decider, note, edit)
+            act(self.board.engine, Caller(by, "submitter"), self.workflow, self.id, *more)
         )
 
     def _do(self, action: Awaitable[object]) -> Self:

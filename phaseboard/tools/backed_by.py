@@ -9,22 +9,24 @@ from phaseboard.blackboard.records import as_text
 from phaseboard.contracts.errors import Misconfigured
 from phaseboard.contracts.rules import Verdict
 from phaseboard.phases.case import Case
-from phaseboard.tools.journal import Record
+from phaseboard.tools.journal import Record, call_key
 from phaseboard.tools.tool import Tool
 
 
 def journalled(case: Case) -> Iterator[tuple[str, Record]]:
     """The tool and the record of each stored call of this visit to the phase."""
-    start = f"call:{case.key}/{case.fields['run']}/{case.fields['visit']}/"
-    for field, text in case.fields.items():
-        if field.startswith(start):
-            name = field.removeprefix(start).partition("[")[0]
+    start = call_key(case.key, case.stored)
+    for key, text in case.stored.calls().items():
+        if key.startswith(start):
+            name = key.removeprefix(start).partition("[")[0]
             if name in case.approved_tools:
                 yield name, msgspec.json.decode(text, type=Record)
 
 
 def backed_by(tool: Tool[Any, Any]) -> Callable[[Case], Verdict]:
     """For an edge's `after`: the tool ran in this phase, and the result repeats its output.
+
+        Edge("paid", after=[backed_by(pay)])
 
     Fields that the result and the output both have must be equal.
     """

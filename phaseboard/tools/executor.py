@@ -4,7 +4,7 @@ whitelist, input contract, state gate, check gate, authority gate, run, output c
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Container, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Container, Coroutine
 from typing import Any, TypeVar, overload
 
 import msgspec
@@ -14,16 +14,9 @@ from pydantic_core import to_json
 from phaseboard.blackboard import restored
 from phaseboard.blackboard.records import as_text
 from phaseboard.contracts.errors import Error, Outage, Refused
+from phaseboard.contracts.events import Refusal, ToolCall
 from phaseboard.contracts.interrupts import Interrupt, Park
-from phaseboard.contracts.rules import (
-    CALLER,
-    Event,
-    Violation,
-    as_json,
-    calling_line,
-    describe,
-    printable,
-)
+from phaseboard.contracts.rules import CALLER, Violation, as_json, calling_line, describe, printable
 from phaseboard.phases.case import Case
 from phaseboard.storage.database import Database
 from phaseboard.tools import gates, isolated
@@ -35,6 +28,8 @@ from phaseboard.tools.toolbox import Toolbox
 Args = TypeVar("Args", bound=BaseModel)
 Output = TypeVar("Output")
 T = TypeVar("T")
+# Given a call that has passed the whitelist and the input contract, the tool that serves it.
+Substitute = Callable[[Tool[Any, Any], Call], Tool[Any, Any]]
 
 # Refused arguments are logged only up to this size: they may be anything at all.
 LOGGED_BYTES = 100_000
@@ -45,13 +40,22 @@ class TurnOver(Interrupt):
 
 
 class Tools:
-    """What an agent is handed for one turn at one case."""
+    """What an agent is handed for one turn at one case: its only way to a tool.
+
+    receipt = await tools.call(pay, Payment(cents=2_500))  # in an async agent
+    receipt = tools.call_sync(pay, Payment(cents=2_500))  # in a plain function
+    """
 
     def __init__(
-        self, case: Case, toolbox: Toolbox, journal: Journal, switched_off: Container[str] = ()
+        self,
+        case: Case,
+        toolbox: Toolbox,
+        journal: Journal,
+        switched_off: Container[str] = (),
+        substitute: Substitute | None = None,
     ) -> None:
         self._case, self._toolbox, self._journal = case, toolbox, journal
-        self._switched_off = switched_off
+        self._switched_off, self._substitute = switched_off, substitute
         self._loop = asyncio.get_running_loop()
         self._keys_in_use: set[str] = set()
         self.in_flight = 0
@@ -61,6 +65,7 @@ class Tools:
 
     @property
     def approved(self) -> list[Tool[Any, Any]]:
+        """The tools that may be called in this phase."""
         return [self._toolbox.tools[name] for name in self._case.approved_tools]
 
     def use(self, kind: Callable[..., T]) -> T:
@@ -93,6 +98,8 @@ class Tools:
         self.in_flight += 1
         try:
             tool, call = self._admit(name, args)
+            if self._substitute and call.key not in self._keys_in_use:
+                tool = self._substitute(tool, call)
             if not call.key:
                 return await self._read(tool, call)
             if call.key in self._keys_in_use:
@@ -220,8 +227,9 @@ class Tools:
                 await gates.check_facts(tool, approved, passed)
             except Violation as violation:
                 # The facts changed while it waited, so the agent's new call starts afresh.
-                lapse = {"type": "approval_lapsed", "id": record.approval}
-                self._case.events.append(refusal_event(tool.name, fixed, violation) | lapse)
+                lapse = refusal_event(tool.name, fixed, violation)
+                lapse["type"], lapse["id"] = "approval_lapsed", record.approval
+                self._case.events.append(lapse)
                 journal.put(call.key, Record(tries=record.tries))
                 passed.clear()
             else:
@@ -269,7 +277,11 @@ class Tools:
         passed: list[str],
         answer: Any = None,
     ) -> tuple[Any, bytes]:
-        event: Event = {"type": "tool_call", "tool": tool.name, "arguments": msgspec.Raw(arguments)}
+        event: ToolCall = {
+            "type": "tool_call",
+            "tool": tool.name,
+            "arguments": msgspec.Raw(arguments),
+        }
         text: bytes | None
         if answer:  # of a job, which has checked the output
             output = tool.output.validate_json(text := isolated.output_of(answer))
@@ -298,8 +310,8 @@ class Tools:
         )
 
 
-def refusal_event(name: str, args: object, refusal: Refused) -> Event:
-    said: Mapping[str, Any] = (
+def refusal_event(name: str, args: object, refusal: Refused) -> Refusal:
+    said: Refusal = (
         refusal.event()
         if isinstance(refusal, Violation)
         else {"type": "refusal", "code": refusal.code, "message": printable(refusal.message)}

@@ -9,15 +9,8 @@ from pydantic import BaseModel
 from pydantic_core import to_json, to_jsonable_python
 
 from phaseboard.contracts.errors import Outage
-from phaseboard.contracts.rules import (
-    Event,
-    Violation,
-    describe,
-    enforce,
-    explain,
-    leaves,
-    unknown_field,
-)
+from phaseboard.contracts.events import Event
+from phaseboard.contracts.rules import Violation, describe, enforce, explain, leaves, unknown_field
 from phaseboard.tools.call import Call
 from phaseboard.tools.tool import Gate, Tool
 

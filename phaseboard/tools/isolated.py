@@ -42,8 +42,16 @@ def wait_for_job(
         if tool.idempotent and "output" not in answer:
             record.tries += 1  # so the next try is a new job
         return answer
-    event = {"type": "job_requested", "job": job, "tool": tool.name, "key": call.key}
-    call.case.events.append(event | {"idempotent": tool.idempotent, "gates": passed})
+    call.case.events.append(
+        {
+            "type": "job_requested",
+            "job": job,
+            "tool": tool.name,
+            "key": call.key,
+            "idempotent": tool.idempotent,
+            "gates": passed,
+        }
+    )
     raise Wait("job", ASK_AGAIN_SECONDS)
 
 

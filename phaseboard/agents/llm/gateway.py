@@ -134,10 +134,9 @@ class Gateway:
     ) -> Answer:
         """The first answer that a model gives. Raises ModelDown if waiting may help, or GaveUp."""
         owner, now = store.owner_of(case), time.monotonic()
-        keep_ms = 0 if store.is_dry_run(case) else self._keep_ms
+        keep_ms = 0 if case.dry_run else self._keep_ms
         failures: list[GaveUp | ModelDown] = []
         for model in sorted(self.models, key=lambda model: model.rests_until > now):
-            event: dict[str, Any] = {"prompt": request.prompt.label, "model": model.name}
             name, cached = _cache_name(model, request, max_tokens), None
             if keep_ms and not afresh:
                 cached = await database.read(store.get, owner, name, case.now_ms)
@@ -148,15 +147,30 @@ class Gateway:
                     answer = await model.ask(request, max_tokens, seconds)
             except (GaveUp, ModelDown) as failure:
                 model.rests_until = time.monotonic() + REST_SECONDS
-                event |= {"code": failure.code, "message": failure.message}
-                case.events.append({"type": "model_failed"} | event)
+                case.events.append(
+                    {
+                        "type": "model_failed",
+                        "prompt": request.prompt.label,
+                        "model": model.name,
+                        "code": failure.code,
+                        "message": failure.message,
+                    }
+                )
                 log.warning("model_failed", case=case.key, cause=failure.message)
                 failures.append(failure)
                 continue
-            event |= {"answered_by": answer.model, "cached": bool(cached)}
-            for count in ("input_tokens", "output_tokens", "seconds"):
-                event[count] = 0 if cached else getattr(answer, count)
-            case.events.append({"type": "model_call"} | event)
+            case.events.append(
+                {
+                    "type": "model_call",
+                    "prompt": request.prompt.label,
+                    "model": model.name,
+                    "answered_by": answer.model,
+                    "cached": bool(cached),
+                    "input_tokens": 0 if cached else answer.input_tokens,
+                    "output_tokens": 0 if cached else answer.output_tokens,
+                    "seconds": 0 if cached else answer.seconds,
+                }
+            )
             if keep_ms and not cached:
                 with suppress(Outage):  # the answer is paid for, and must reach the journal
                     text = as_text(answer)

@@ -49,7 +49,7 @@ class Memory(Generic[S]):
     ) -> None:
         """Apply a named update, once for each `key` in this visit to the phase."""
         owner, row = store.owner_of(case), self._row(case)
-        mark = f"applied/{self.name}/{case.key}/{case.run}/{case.fields['visit']}/{key}"
+        mark = f"applied/{self.name}/{case.key}/{case.run}/{case.stored.visit}/{key}"
 
         def apply(conn: sa.Connection) -> None:
             stored = store.lock(conn, owner, row, self.contract.initial)
@@ -58,7 +58,7 @@ class Memory(Generic[S]):
                 store.put(conn, owner, row, changed, case.now_ms)
                 store.put(conn, owner, mark, "", case.now_ms)
 
-        if not store.is_dry_run(case):
+        if not case.dry_run:
             await tools.use(Database).write(apply)
 
     def tool(self, change: Callable[[S, Args], None]) -> Tool[Args, Noted]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
+from phaseboard.engine.erasure import Eraser, Erasure
 from phaseboard.phases.case import Case
 from phaseboard.storage import rows
 from phaseboard.storage.rows import Key, column, table
@@ -24,11 +25,6 @@ def owner_of(case: Case) -> str:
     named = labels(case.input).get("customer", ()) if labels else ()
     customers = set(filter(None, [named] if isinstance(named, str) else named))
     return f"customer:{customers.pop()}" if len(customers) == 1 else f"case:{case.key}"
-
-
-def is_dry_run(case: Case) -> bool:
-    """An evaluation or a shadow run keeps nothing, and a cached answer would spoil its repeats."""
-    return bool(case.fields.get("rehearsal"))
 
 
 def get(conn: sa.Connection, owner: str, name: str, now_ms: int) -> str | None:
@@ -61,3 +57,8 @@ def erase(conn: sa.Connection, customer_id: str | None, case_keys: Iterable[str]
     return conn.execute(
         sa.delete(model_store).where(rows.among(conn, _columns.owner, owners))
     ).rowcount
+
+
+class ModelEraser(Eraser):
+    def finish(self, conn: sa.Connection, erasure: Erasure) -> None:
+        erase(conn, erasure.customer, erasure.keys)

@@ -145,7 +145,7 @@ def _sentences(
 ) -> list[str]:
     ended = _STATES.get(order.current_phase)
     stopping = order.current_phase in ("payment_reversal", "stock_release")
-    stopping |= bool(order.fields.get("cancel"))
+    stopping |= bool(order.cancel_requested)
     state = "is being stopped" if stopping else "has not shipped yet"
     currency, payment = shown["currency"], shown["payment"]
     said = [

@@ -7,16 +7,19 @@ from typing import Any
 from fastapi import Request, Response
 from pydantic import BaseModel, Field, ValidationError
 
-from phaseboard.api import cases, wire
-from phaseboard.api.access import Reader, Submitter
-from phaseboard.api.wire import Body, Json, WaitSeconds, engine_of
+from phaseboard.api import wire
+from phaseboard.api.wire import Body, JsonResponse, WaitSeconds, engine_of
 from phaseboard.contracts.errors import Conflict, Invalid
-from phaseboard.engine.engine import view
+from phaseboard.contracts.rules import as_invalid
+from phaseboard.engine import cases
+from phaseboard.engine.access import Caller
+from phaseboard.engine.cases import progress_answer
 from phaseboard.phases.case import Case
+from phaseboard.shop.access import Reader, Submitter
 from phaseboard.shop.orders.model import Address, Customer, Id, Payment
 from phaseboard.shop.orders.money import Currency
 
-router = wire.router("assistant")
+router = wire.Routes("assistant")
 
 
 class NewDraft(Body):
@@ -47,13 +50,13 @@ async def submit_draft(
         from phaseboard.shop.assistant.mail import read_email
 
         given = await asyncio.to_thread(read_email, new.email.encode()) | given
-    case, status = await _submit(request, "draft", new.id, given, caller.name, wait)
-    return Json(_draft(case), status)
+    case, status = await _submit(request, "draft", new.id, given, caller, wait)
+    return JsonResponse(_draft(case), status)
 
 
 @router.get("/drafts/{id:text}")
 async def get_draft(request: Request, _: Reader, id: str, wait: WaitSeconds = 0) -> Response:
-    return Json(_draft(await engine_of(request).case("draft", id, wait)))
+    return JsonResponse(_draft(await engine_of(request).case("draft", id, wait)))
 
 
 @router.post("/questions", status_code=202)
@@ -61,17 +64,17 @@ async def ask_question(
     request: Request, caller: Submitter, new: NewQuestion, wait: WaitSeconds = 30
 ) -> Response:
     given = new.model_dump(exclude={"id"})
-    case, status = await _submit(request, "question", new.id, given, caller.name, wait)
-    return Json(_question(case), status)
+    case, status = await _submit(request, "question", new.id, given, caller, wait)
+    return JsonResponse(_question(case), status)
 
 
 @router.get("/questions/{id:text}")
 async def get_question(request: Request, _: Reader, id: str, wait: WaitSeconds = 0) -> Response:
-    return Json(_question(await engine_of(request).case("question", id, wait)))
+    return JsonResponse(_question(await engine_of(request).case("question", id, wait)))
 
 
 async def _submit(
-    request: Request, name: str, id: str, given: dict[str, Any], actor: str, wait: float
+    request: Request, name: str, id: str, given: dict[str, Any], caller: Caller, wait: float
 ) -> tuple[Case, int]:
     engine = engine_of(request)
     if (workflow := engine.app.workflows.get(name)) is None:
@@ -79,19 +82,23 @@ async def _submit(
     try:
         checked: BaseModel = workflow.input.model_validate(given)
     except ValidationError as error:
-        raise wire.invalid(error) from None
-    return await cases.submit(engine, engine.submission(workflow, id, checked, actor), wait)
+        raise as_invalid(error) from None
+    new = engine.submission(workflow, id, checked, caller.name)
+    case, is_new = await cases.submit_case(engine, caller, new, wait)
+    return case, 202 if is_new else 200
 
 
 def _draft(case: Case) -> dict[str, Any]:
     shown: dict[str, Any] = {"lines": None, "confidence": None, "doubts": [], "order_id": None}
     for result in case.results.values():
         shown |= result.model_dump(mode="json")
-    return view(case) | shown
+    return dict(progress_answer(case)) | shown
 
 
 def _question(case: Case) -> dict[str, Any]:
     from phaseboard.shop.assistant.questions import answer_of
 
     answer = answer_of(case)
-    return view(case) | (answer.model_dump() if answer else {"answer": None, "source": None})
+    return dict(progress_answer(case)) | (
+        answer.model_dump() if answer else {"answer": None, "source": None}
+    )

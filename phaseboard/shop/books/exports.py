@@ -12,10 +12,10 @@ from typing import Any, Literal
 import msgspec
 import sqlalchemy as sa
 
-from phaseboard.blackboard.records import case_key
+from phaseboard.blackboard.records import CaseKey, timestamp
 from phaseboard.blackboard.tables import cases
 from phaseboard.contracts.errors import Invalid
-from phaseboard.engine.engine import Engine, timestamp
+from phaseboard.engine.engine import Engine
 from phaseboard.shop import tables
 from phaseboard.shop.imports.files.cells import escape
 from phaseboard.shop.inventory import catalog
@@ -46,7 +46,7 @@ MEDIA_TYPES: dict[Format, str] = {"csv": "text/csv; charset=utf-8", "jsonl": "ap
 IN_FLIGHT_MS = 60_000
 
 _NUMBERS = {*_AMOUNTS, "credited", "charged", "refunded", "price"}
-_PREFIX = case_key(ORDER.name, "")
+_PREFIX = CaseKey(ORDER.name, "").text
 
 
 class _Customer(msgspec.Struct):

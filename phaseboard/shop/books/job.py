@@ -3,7 +3,8 @@
 import sqlalchemy as sa
 import structlog
 
-from phaseboard.engine.engine import Engine, timestamp
+from phaseboard.blackboard.records import timestamp
+from phaseboard.engine.engine import Engine
 from phaseboard.jobs import store
 from phaseboard.jobs.store import jobs
 from phaseboard.jobs.work import Work

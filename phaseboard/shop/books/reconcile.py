@@ -13,7 +13,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from phaseboard.blackboard.records import case_key
+from phaseboard.blackboard.records import CaseKey
 from phaseboard.blackboard.tables import cases
 from phaseboard.contracts.errors import Outage
 from phaseboard.contracts.rules import describe
@@ -34,7 +34,7 @@ MAX_FINDINGS = 1000
 ASKED_AT_ONCE = 8
 DAY_MS = 86_400_000
 
-_PREFIX = case_key(ORDER.name, "")
+_PREFIX = CaseKey(ORDER.name, "").text
 _CASE = ("key", "run", "phase", "status", "amount")
 
 

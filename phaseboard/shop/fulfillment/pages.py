@@ -1,7 +1,7 @@
 """The warehouse's pages: picking and shipping, and stock."""
 
-from phaseboard.api.access import HANDLE_GOODS
 from phaseboard.dashboard.site import Done, Pages, View, Visit
+from phaseboard.shop.access import HANDLE_GOODS
 from phaseboard.shop.fulfillment import picking, routes, shipping
 from phaseboard.shop.inventory import catalog
 from phaseboard.shop.orders.model import normal_sku

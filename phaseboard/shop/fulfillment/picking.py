@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from phaseboard.blackboard.outbox import Outbox
-from phaseboard.blackboard.records import case_key
+from phaseboard.blackboard.records import CaseKey
 from phaseboard.blackboard.tables import cases
 from phaseboard.contracts.errors import Conflict, Forbidden
 from phaseboard.engine.engine import Engine
@@ -64,7 +64,7 @@ def release_holds(
     conn: sa.Connection, outbox: Outbox, order_id: str, actor: str, any_kind: bool = True
 ) -> list[Row]:
     """Let the order ship as it stands. The same news from its source will not hold it again."""
-    warehouse, key = Warehouse(conn, outbox, [order_id]), case_key(ORDER.name, order_id)
+    warehouse, key = Warehouse(conn, outbox, [order_id]), CaseKey(ORDER.name, order_id).text
     order = warehouse.orders.get(order_id)
     if not (order and order["holds"]):
         raise Conflict("not_on_hold", f"Order {order_id} is not on hold.")

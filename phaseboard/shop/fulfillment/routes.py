@@ -2,21 +2,19 @@
 
 from typing import Annotated
 
-from fastapi import Depends, Query, Request, Response
+from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field
 
-from phaseboard.api import documents, wire
-from phaseboard.api.access import STEER, Allowed, Reader, Warehouser
-from phaseboard.api.cases import Filter
-from phaseboard.api.wire import BATCH_LIMIT, Json, engine_of
-from phaseboard.engine.tokens import Caller
+from phaseboard.api import wire
+from phaseboard.api.wire import BATCH_LIMIT, Filter, JsonResponse, engine_of
+from phaseboard.client import order_answers
+from phaseboard.engine.access import MANAGE
+from phaseboard.shop.access import Reader, Staff, Warehouser
 from phaseboard.shop.fulfillment import picking
 from phaseboard.shop.inventory import catalog
 from phaseboard.shop.orders.model import Id, Sku
 
-router = wire.router("warehouse")
-
-Staff = Annotated[Caller, Depends(Allowed(*STEER.roles[:-1], "warehouse"))]
+router = wire.Routes("warehouse")
 
 
 class Page(BaseModel):
@@ -31,18 +29,22 @@ class StockPage(Page):
 
 @router.get("/picks")
 async def pick_list(request: Request, _: Reader, page: Annotated[Page, Query()]) -> Response:
-    return Json(await picking.pick_list(engine_of(request), page.cursor, page.limit))
+    return JsonResponse(await picking.pick_list(engine_of(request), page.cursor, page.limit))
 
 
 @router.get("/holds")
 async def list_holds(request: Request, _: Reader, page: Annotated[Page, Query()]) -> Response:
-    return Json(await engine_of(request).database.read(picking.list_holds, page.cursor, page.limit))
+    return JsonResponse(
+        await engine_of(request).database.read(picking.list_holds, page.cursor, page.limit)
+    )
 
 
 @router.post("/orders/{id:text}/release")
 async def release_holds(request: Request, caller: Staff, id: Id) -> Response:
-    board, any_kind = engine_of(request).board, caller.role in STEER.roles
-    return Json({"released": await board.write(picking.release_holds, id, caller.name, any_kind)})
+    board, any_kind = engine_of(request).board, caller.role in MANAGE.roles
+    return JsonResponse(
+        {"released": await board.write(picking.release_holds, id, caller.name, any_kind)}
+    )
 
 
 @router.get("/products")
@@ -50,17 +52,21 @@ async def list_products(
     request: Request, _: Reader, page: Annotated[StockPage, Query()]
 ) -> Response:
     found, cursor = await engine_of(request).database.read(catalog.list_products, **dict(page))
-    return Json({"products": found, "next": cursor})
+    return JsonResponse({"products": found, "next": cursor})
 
 
 @router.post("/receipts")
 async def receive_goods(request: Request, caller: Warehouser, receipt: catalog.Receipt) -> Response:
     board = engine_of(request).board
-    return Json({"products": await board.write(catalog.receive_goods, receipt, caller.name)})
+    return JsonResponse(
+        {"products": await board.write(catalog.receive_goods, receipt, caller.name)}
+    )
 
 
-@router.post("/stock/{sku:text}/counts", response_model=documents.Stock)
+@router.post("/stock/{sku:text}/counts", response_model=order_answers.Product)
 async def count_stock(
     request: Request, caller: Warehouser, sku: Sku, count: catalog.Count
 ) -> Response:
-    return Json(await engine_of(request).board.write(catalog.count_stock, sku, count, caller.name))
+    return JsonResponse(
+        await engine_of(request).board.write(catalog.count_stock, sku, count, caller.name)
+    )

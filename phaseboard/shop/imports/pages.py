@@ -5,10 +5,10 @@ from starlette.datastructures import UploadFile
 from starlette.responses import RedirectResponse, Response
 
 from phaseboard.api import jobs as routes
-from phaseboard.api.access import SUBMIT
 from phaseboard.contracts.errors import Invalid
 from phaseboard.dashboard.formats import url
 from phaseboard.dashboard.site import Pages, View, Visit
+from phaseboard.engine.access import SUBMIT
 from phaseboard.shop.imports import uploads
 
 pages = Pages()

@@ -8,9 +8,10 @@ import sqlalchemy as sa
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from phaseboard.blackboard.outbox import Outbox
+from phaseboard.blackboard.records import timestamp
 from phaseboard.contracts.errors import Conflict, Invalid, NotFound
 from phaseboard.contracts.rules import describe, printable
-from phaseboard.engine.engine import Engine, timestamp
+from phaseboard.engine.engine import Engine
 from phaseboard.jobs import store
 from phaseboard.jobs.store import jobs
 from phaseboard.shop.policy import Policy

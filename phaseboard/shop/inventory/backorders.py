@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import sqlalchemy as sa
 
 from phaseboard.blackboard.outbox import Outbox
-from phaseboard.blackboard.records import case_key
+from phaseboard.blackboard.records import CaseKey
 from phaseboard.blackboard.tables import cases
 from phaseboard.shop.orders.workflow import ORDER
 from phaseboard.shop.tables import backorders
@@ -27,7 +27,7 @@ def free_units(product: Row) -> int:
 def join(
     conn: sa.Connection, products: Ledger, order_id: str, units: dict[str, int], as_old_as: str
 ) -> None:
-    [case] = rows.fetch(conn, cases.c.key, [case_key(ORDER.name, as_old_as)], "accepted_us")
+    [case] = rows.fetch(conn, cases.c.key, [CaseKey(ORDER.name, as_old_as).text], "accepted_us")
     claims = []
     for sku, wanted in units.items():
         product = products.rows[sku]
@@ -75,7 +75,7 @@ def share_out(conn: sa.Connection, outbox: Outbox, products: Ledger, product: Ro
             changed.append(claim | {"covered": True})
             product["earmarked"] += claim["units"]
             event = {"type": "stock_arrived", "sku": sku}
-            outbox.wake(case_key(ORDER.name, claim["order_id"]), "inventory", event)
+            outbox.wake(CaseKey(ORDER.name, claim["order_id"]).text, "inventory", event)
     if changed:
         rows.upsert(conn, backorders, changed)
         products.put(product)

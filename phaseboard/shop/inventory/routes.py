@@ -5,17 +5,18 @@ from typing import Annotated, Any
 from fastapi import Request, Response
 from pydantic import Field, StrictBool, ValidationError
 
-from phaseboard.api import documents, wire
-from phaseboard.api.access import Admin, Reader, Warehouser
-from phaseboard.api.cases import failure
-from phaseboard.api.wire import BATCH_LIMIT, Body, Json, engine_of
+from phaseboard.api import wire
+from phaseboard.api.wire import BATCH_LIMIT, Body, JsonResponse, engine_of
+from phaseboard.client import order_answers
 from phaseboard.contracts.errors import Conflict
+from phaseboard.engine.cases import reason_answer
+from phaseboard.shop.access import Admin, Reader, Warehouser
 from phaseboard.shop.inventory import catalog
 from phaseboard.shop.inventory.catalog import MAX_STOCK, Counted
 from phaseboard.shop.orders.model import Id, Sku, Text
 from phaseboard.shop.orders.money import Amount, Currency
 
-router = wire.router("catalog")
+router = wire.Routes("catalog")
 
 
 class Description(Body):
@@ -44,7 +45,7 @@ class Standing(Body):
     blocked: StrictBool
 
 
-@router.put("/products/{sku:text}", response_model=documents.Stock)
+@router.put("/products/{sku:text}", response_model=order_answers.Product)
 async def put_product(request: Request, caller: Admin, sku: Sku, given: Description) -> Response:
     product = Counted(sku=sku, **given.model_dump(exclude_unset=True))
     await engine_of(request).board.write(catalog.save_products, [product], False, caller.name)
@@ -60,7 +61,7 @@ async def put_products(request: Request, caller: Admin, batch: Products) -> Resp
             product = Counted.model_validate(given)
         except ValidationError as error:
             named = given.get("sku") if isinstance(given, dict) else None
-            results.append({"sku": named, "outcome": "invalid"} | failure(error))
+            results.append({"sku": named, "outcome": "invalid"} | {"error": reason_answer(error)})
         else:
             results.append({"sku": product.sku})
             valid.append((product, results[-1]))
@@ -70,31 +71,33 @@ async def put_products(request: Request, caller: Admin, batch: Products) -> Resp
     for (_, result), outcome in zip(valid, outcomes, strict=True):
         if isinstance(outcome, Conflict):
             result |= {"outcome": "stale" if outcome.code == "stale" else "invalid"}
-            result |= failure(outcome)
+            result |= {"error": reason_answer(outcome)}
         else:
             result["outcome"] = outcome
-    return Json({"results": results})
+    return JsonResponse({"results": results})
 
 
 @router.post("/products/lookup")
 async def look_up_products(request: Request, _: Reader, lookup: Skus) -> Response:
-    return Json({"products": await engine_of(request).database.read(catalog.products, lookup.skus)})
+    return JsonResponse(
+        {"products": await engine_of(request).database.read(catalog.products, lookup.skus)}
+    )
 
 
-@router.get("/products/{sku:text}", response_model=documents.Stock)
-@router.get("/stock/{sku:text}", response_model=documents.Stock)
+@router.get("/products/{sku:text}", response_model=order_answers.Product)
+@router.get("/stock/{sku:text}", response_model=order_answers.Product)
 async def get_product(request: Request, _: Reader, sku: Sku) -> Response:
-    return Json(await engine_of(request).database.read(catalog.product, sku))
+    return JsonResponse(await engine_of(request).database.read(catalog.product, sku))
 
 
-@router.post("/stock/{sku:text}/adjustments", response_model=documents.Stock)
+@router.post("/stock/{sku:text}/adjustments", response_model=order_answers.Product)
 async def adjust_stock(request: Request, caller: Warehouser, sku: Sku, by: Adjustment) -> Response:
     board = engine_of(request).board
     row = await board.write(catalog.adjust_stock, sku, by.id, by.quantity, by.reason, caller.name)
-    return Json(catalog.view(row))
+    return JsonResponse(catalog.view(row))
 
 
 @router.put("/customers/{id:text}")
 async def put_customer(request: Request, caller: Admin, id: Id, standing: Standing) -> Response:
     await engine_of(request).board.write(catalog.block_customer, id, standing.blocked, caller.name)
-    return Json({"id": id, "blocked": standing.blocked})
+    return JsonResponse({"id": id, "blocked": standing.blocked})

@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.contracts.errors import Conflict, Invalid, Refused
+from phaseboard.engine.access import Caller
+from phaseboard.engine.cases import retry_case
 from phaseboard.engine.engine import Engine
 from phaseboard.phases.case import Case
 from phaseboard.shop.inventory.ledger import Warehouse, all_gone
@@ -67,7 +69,7 @@ async def mark_paid(engine: Engine, order_id: str, actor: str) -> None:
     if case.input.payment.method != "prepaid":
         message = f"Order {case.id} is paid by {case.input.payment.method}, and waits for no money."
         raise Conflict("not_prepaid", message)
-    if case.fields.get("cancel") or case.current_phase == "cancelled":
+    if case.cancel_requested or case.current_phase == "cancelled":
         raise Conflict("already_ended", f"Order {case.id} will not ship. Send the money back.")
     if case.current_phase in GIVEN_UP:
         raise Conflict("already_ended", f"Order {case.id} has failed. Retry it first.")
@@ -95,7 +97,7 @@ async def retry_all(engine: Engine, reason: str, actor: str, cursor: str | None 
     retried = []
     for order_id in ids:
         try:
-            await engine.retry(ORDER.name, order_id, actor)
+            await retry_case(engine, Caller(actor, "submitter"), ORDER.name, order_id)
         except Conflict:  # someone else has just retried or cancelled it
             continue
         retried.append(order_id)
@@ -122,7 +124,7 @@ def _revise(
         raise Conflict(prices[0].code, prices[0].message)
     if order.payment.method == "prepaid" and not revision.payment:
         new, was = (getattr(each, "total_minor", 0) for each in prices)
-        was = priced(case).total_minor if case.fields.get("amount") else was
+        was = priced(case).total_minor if case.amount else was
         order.payment = Payment(method="prepaid", paid=is_paid(case) and new <= was)
 
     text = order.model_copy(update={"replaces": case.id}).model_dump_json(exclude_defaults=True)

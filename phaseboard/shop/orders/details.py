@@ -4,9 +4,10 @@ from collections import Counter
 
 import sqlalchemy as sa
 
+from phaseboard.blackboard.records import timestamp
 from phaseboard.contracts.errors import Conflict
 from phaseboard.contracts.interrupts import Park
-from phaseboard.engine.engine import Engine, timestamp
+from phaseboard.engine.engine import Engine
 from phaseboard.phases.case import Case
 from phaseboard.shop import tables
 from phaseboard.shop.fulfillment import shipping
@@ -75,9 +76,9 @@ def _detail(conn: sa.Connection, case: Case[Order]) -> Row:
     row = next(iter(rows.fetch(conn, tables.orders.c.id, [case.id])), None)
     notes = credits.notes_of(conn, case.id)
     paid = rows.fetch(conn, tables.payments.c.id, [payment_id(case.id, case.run)])
-    priced = case.result(Validated).priced if "result:validating" in case.fields else None
+    priced = case.result(Validated).priced if case.result_json("validating") else None
     left_minor = credits.refundable_minor(paid[0], notes) if paid else 0
-    is_open = case.fields["status"] != "done" and not (row and row["cancelled"])
+    is_open = case.status != "done" and not (row and row["cancelled"])
     untouched = not (row and (row["shipped"] is not None or row["cancelled"]))
     partly_shipped = bool(row and row["shipped"] is not None and not all_gone(row))
     return {

@@ -1,15 +1,16 @@
 """What the shop keeps of an erased customer's orders: the goods, the money and the dates."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 
-from phaseboard.blackboard import erasure
-from phaseboard.blackboard.records import case_key
+from phaseboard.blackboard.erasure import labelled
+from phaseboard.blackboard.records import CaseKey
 from phaseboard.blackboard.scrubbing import ERASED, Keep, scrub_reason
 from phaseboard.blackboard.tables import cases
+from phaseboard.engine.erasure import Eraser, Erasure
 from phaseboard.shop import tables
 from phaseboard.shop.orders.workflow import ORDER
 from phaseboard.shop.refunds.workflows import WORKFLOWS
@@ -19,7 +20,7 @@ _MONEY_AND_GOODS = {
     "id", "amount", "refunded", "currency", "lines", "units", "carrier", "payment_id", "kind",
     "order",
 }  # fmt: skip
-_PREFIX = case_key(ORDER.name, "")
+_PREFIX = CaseKey(ORDER.name, "").text
 
 
 def _order(order: dict[str, Any]) -> dict[str, Any]:
@@ -43,11 +44,31 @@ KEEPS = {ORDER.name: Keep(_order, True, _MONEY_AND_GOODS, {"sku"}, {"paid"})} | 
 }
 
 
+class OrderEraser(Eraser):
+    def keeps(self) -> Mapping[str, Keep]:
+        return KEEPS
+
+    def find(self, conn: sa.Connection, erasure: Erasure) -> None:
+        blocked = standing(conn, erasure.customer) if erasure.customer else None
+        erasure.known |= blocked is not None
+        erasure.keys |= related(conn, erasure.keys)
+        erasure.logged["unblocked"] = bool(blocked)
+        if blocked:
+            erasure.notes.append("Erasing also lifts the block on this customer.")
+
+    def erase_cases(self, conn: sa.Connection, keys: Sequence[str]) -> None:
+        erase_from_ledgers(conn, keys)
+
+    def finish(self, conn: sa.Connection, erasure: Erasure) -> None:
+        if erasure.customer:
+            forget_customer(conn, erasure.customer)
+
+
 def related(conn: sa.Connection, keys: Collection[str]) -> set[str]:
     """The refunds and returns of these orders, and the questions about them."""
     ids = set(_order_ids(keys))
     asked = sa.select(cases.c.key, cases.c.input).where(cases.c.workflow == "question")
-    return erasure.labelled(conn, "order", ids) | {
+    return labelled(conn, "order", ids) | {
         key
         for key, text in (conn.execute(asked) if ids else ())
         if (msgspec.json.decode(text) or {}).get("order_id") in ids

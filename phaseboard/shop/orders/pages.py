@@ -8,12 +8,12 @@ import sqlalchemy as sa
 from pydantic import ValidationError
 from starlette.responses import Response
 
-from phaseboard.api import cases as intake
-from phaseboard.api.access import STEER, SUBMIT, Allowed
 from phaseboard.blackboard import queries
 from phaseboard.contracts.errors import Error, Invalid, NotFound
 from phaseboard.dashboard.formats import as_date, case_url, counted
 from phaseboard.dashboard.site import Done, Pages, View, Visit, message_of
+from phaseboard.engine.access import MANAGE, SUBMIT, Permission
+from phaseboard.engine.cases import submit_case
 from phaseboard.phases.case import Case
 from phaseboard.shop.books import exports
 from phaseboard.shop.inventory import catalog
@@ -28,7 +28,7 @@ pages = Pages()
 ONE = "/cases/order/{id:text}"
 
 # The API's routes say what the warehouse may do of these things, so the pages go through them.
-STAFF = Allowed("submitter", "approver", "warehouse")
+STAFF = Permission("submitter", "approver", "warehouse")
 RECENT_ORDERS = 5
 SUGGESTED_PRODUCTS = 500
 BLANK_LINES = 3
@@ -52,8 +52,8 @@ def backgrounds(conn: sa.Connection, cases: Sequence[Case[Order]]) -> dict[str, 
                     queries.Search(
                         ORDER.name, labels={"customer": customer}, limit=RECENT_ORDERS + 1
                     ),
-                )[0]
-                if row["key"] != case.key
+                ).items
+                if row.key != case.key
             ]
             found[case.id] = {"order": order, "recent": recent[:RECENT_ORDERS]}
     return found
@@ -103,7 +103,7 @@ async def enter_order(visit: Visit) -> View | Done:
     }
     try:
         new = orders.submission(visit.engine, Order.model_validate(given), visit.caller.name)
-        case, _ = await intake.submit(visit.engine, new, SETTLE_SECONDS)
+        case, _ = await submit_case(visit.engine, visit.caller, new, SETTLE_SECONDS)
     except (Error, ValidationError) as error:  # What was typed stays in the form.
         return await blank_order(visit, message_of(error))
     return Done(f"Order {case.id} is accepted.", case_url(case.key))
@@ -118,7 +118,7 @@ async def export(visit: Visit) -> Response:
     return await office.export(visit.request, visit.caller, chosen, "csv", since, until)
 
 
-@pages.post(ONE + "/address", STEER)
+@pages.post(ONE + "/address", MANAGE)
 async def correct_address(visit: Visit, id: str) -> Done:
     address = Address.model_validate(visit.filled(*Address.model_fields))
     await corrections.correct_address(visit.engine, id, address, visit.caller.name)
@@ -136,7 +136,7 @@ async def revise(visit: Visit, id: str) -> Done:
     return Done(f"Order {case.id} replaces order {id}.", case_url(case.key))
 
 
-@pages.post("/retry-all", STEER)
+@pages.post("/retry-all", MANAGE)
 async def retry_all(visit: Visit) -> Done:
     reason, retried, cursor = visit.given("reason"), 0, None
     if not reason:
@@ -148,13 +148,13 @@ async def retry_all(visit: Visit) -> Done:
             return Done(f"Retrying {counted(retried, 'order')}.")
 
 
-@pages.post(ONE + "/paid", STEER)
+@pages.post(ONE + "/paid", MANAGE)
 async def mark_paid(visit: Visit, id: str) -> Done:
     await corrections.mark_paid(visit.engine, id, visit.caller.name)
     return Done(f"Order {id} is marked as paid.")
 
 
-@pages.post(ONE + "/refund", STEER)
+@pages.post(ONE + "/refund", MANAGE)
 async def refund(visit: Visit, id: str) -> Done:
     given = visit.filled("amount", "reason") | {"id": visit.form_id}
     return await _credit(visit, id, credits.Refund.model_validate(given))
@@ -168,7 +168,7 @@ async def take_back(visit: Visit, id: str) -> Done:
     return Done("The return is under way.")
 
 
-@pages.post(ONE + "/rest", STEER)
+@pages.post(ONE + "/rest", MANAGE)
 async def cancel_rest(visit: Visit, id: str) -> Done:
     return await _credit(visit, id, credits.Rest(id=visit.form_id))
 

@@ -13,7 +13,8 @@ from phaseboard.blackboard import tables as board_tables
 from phaseboard.blackboard.records import Submission
 from phaseboard.contracts.errors import Invalid
 from phaseboard.contracts.interrupts import Park
-from phaseboard.engine.engine import Engine, view
+from phaseboard.engine.cases import progress_answer
+from phaseboard.engine.engine import Engine
 from phaseboard.phases.case import Case
 from phaseboard.shop import tables
 from phaseboard.shop.orders.model import Order
@@ -38,7 +39,7 @@ async def views(engine: Engine, cases: Sequence[Case]) -> list[dict[str, Any]]:
     ids = [
         payment_id(case.id, run)
         for case, head in zip(cases, heads, strict=True)
-        if head and head.payment.method == "card" and (case.run > 1 or "amount" in case.fields)
+        if head and head.payment.method == "card" and (case.run > 1 or case.amount)
         for run in range(1, case.run + 1)
     ]
     moved = defaultdict[str, Counter[str]](Counter)
@@ -49,7 +50,7 @@ async def views(engine: Engine, cases: Sequence[Case]) -> list[dict[str, Any]]:
 
 def oldest_first(
     conn: sa.Connection,
-    groups: Iterable[tuple[str, str]],
+    groups: Iterable[tuple[str, Any]],
     cursor: str | None,
     limit: int,
     reason: str | None = None,
@@ -80,10 +81,10 @@ def _head(case: Case) -> OrderBrief | None:
 
 
 def _view(case: Case, head: OrderBrief | None, moved: Counter[str]) -> dict[str, Any]:
-    validated = msgspec.json.decode(case.fields.get("result:validating", "{}"), type=_Validated)
-    return view(case) | {
+    validated = msgspec.json.decode(case.result_json("validating") or "{}", type=_Validated)
+    return dict(progress_answer(case)) | {
         "currency": head and head.currency,
-        "total": case.fields.get("amount", "").partition(" ")[0] or None,
+        "total": (case.amount or "").partition(" ")[0] or None,
         "dispatch_date": validated.dispatch_date,
         "payment": head
         and {

@@ -69,7 +69,7 @@ _decode_brief = msgspec.json.Decoder(OrderBrief).decode
 
 def order_brief(case: Case) -> OrderBrief:
     try:
-        return _decode_brief(case.fields["input"])
+        return _decode_brief(case.input_json)
     except msgspec.DecodeError as error:
         raise Park("unreadable", f"The stored input cannot be read: {error}") from None
 

@@ -4,9 +4,10 @@ import sqlalchemy as sa
 import structlog
 
 from phaseboard.blackboard.outbox import Outbox
+from phaseboard.blackboard.records import timestamp
 from phaseboard.blackboard.tables import cases
 from phaseboard.contracts.errors import NotFound, Outage
-from phaseboard.engine.engine import Engine, timestamp
+from phaseboard.engine.engine import Engine
 from phaseboard.phases.case import Case, Reason
 from phaseboard.shop import tables
 from phaseboard.shop.orders.money import format_minor

@@ -2,16 +2,16 @@
 
 import msgspec
 import structlog
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
-from phaseboard.api.wire import Json, engine_of, problem
+from phaseboard.api.wire import JsonResponse, Routes, engine_of, problem
 from phaseboard.contracts.errors import Invalid, NotFound
 from phaseboard.shop.payment import events as payment_events
 from phaseboard.shop.settings import ShopSettings
 
 TOLERANCE_SECONDS = 300
 
-router = APIRouter(tags=["webhooks"])
+router = Routes("webhooks", signed=True)
 log = structlog.get_logger()
 
 
@@ -32,7 +32,7 @@ class _Event(msgspec.Struct):
     data: _Data
 
 
-@router.post("/webhooks/stripe")
+@router.post("/stripe")
 async def stripe_event(request: Request) -> Response:
     engine = engine_of(request)
     settings = engine.resources.use(ShopSettings)
@@ -57,7 +57,9 @@ async def stripe_event(request: Request) -> Response:
     intent_id = about.id if about.object == "payment_intent" else about.payment_intent
     if event.livemode != ("_live_" in settings.stripe_key.get_secret_value()):
         log.warning("payment_event_wrong_mode", id=event.id, livemode=event.livemode)
-        return Json({"outcome": "wrong_mode"})
+        return JsonResponse({"outcome": "wrong_mode"})
     if not intent_id:
-        return Json({"outcome": "ignored"})
-    return Json({"outcome": await payment_events.hear(engine, event.id, event.type, intent_id)})
+        return JsonResponse({"outcome": "ignored"})
+    return JsonResponse(
+        {"outcome": await payment_events.hear(engine, event.id, event.type, intent_id)}
+    )

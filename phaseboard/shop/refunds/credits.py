@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, model_validator
 
 from phaseboard.blackboard.outbox import Outbox
-from phaseboard.blackboard.records import Submission, case_key
+from phaseboard.blackboard.records import CaseKey, Submission
 from phaseboard.contracts.errors import Conflict
 from phaseboard.engine.engine import Engine, labels_of
 from phaseboard.phases.case import Case
@@ -170,7 +170,7 @@ def _open(
     text, labels = credit.model_dump_json(), labels_of(workflow, credit)
     outbox.accept([Submission(workflow.name, workflow.table, case_id, text, labels, actor)])
     note = {
-        "key": case_key(workflow.name, case_id),
+        "key": CaseKey(workflow.name, case_id).text,
         "order_id": case.id,
         "id": request.id,
         "kind": request.kind,

@@ -7,8 +7,9 @@ import sqlalchemy as sa
 from pydantic import BaseModel
 
 from phaseboard.blackboard.board import Blackboard
+from phaseboard.blackboard.case_hash import CaseHash
 from phaseboard.blackboard.outbox import Outbox
-from phaseboard.blackboard.records import case_key
+from phaseboard.blackboard.records import CaseKey
 from phaseboard.contracts.errors import Refused
 from phaseboard.contracts.interrupts import Park, Undo
 from phaseboard.contracts.rules import Verdict
@@ -52,8 +53,8 @@ async def pay_credit(repayment: Repayment, call: Call[Repayment]) -> Refunded:
         except Refused as refusal:
             await board.write(_advance, case, "paying", "pending")
             raise Park(refusal.code, f"The provider refused: {refusal.message}") from None
-        fields = {"current_phase": "", "run": str(case.input.order_run)}
-        order: Case = Case(ORDER, case_key(ORDER.name, repayment.order_id), fields, case.now_ms)
+        fields = CaseHash.ready("", "", "", case.input.order_run)
+        order: Case = Case(ORDER, CaseKey(ORDER.name, repayment.order_id).text, fields, case.now_ms)
         await call.use(PaymentLedger).follow(order, intent)
         await board.write(_advance, case, "paying", "paid")
     return Refunded(amount_minor=repayment.amount_minor)
@@ -119,7 +120,9 @@ async def release_rest(_: ThisOrder, call: Call[ThisOrder]) -> Restocked:
         if not (order := warehouse.orders.rows[credit.order_id])["dropped"]:
             warehouse.drop_rest(order)
             warehouse.save()
-            outbox.wake(case_key(ORDER.name, order["id"]), "inventory", {"type": "rest_cancelled"})
+            outbox.wake(
+                CaseKey(ORDER.name, order["id"]).text, "inventory", {"type": "rest_cancelled"}
+            )
 
     await call.use(Blackboard).write(release)
     return Restocked(units=sum(credit.lines.values()))
@@ -137,7 +140,9 @@ def withdraw_note(conn: sa.Connection, outbox: Outbox, warehouse: Warehouse, not
         _set_state(conn, outbox, note, "withdrawn")
         if note["kind"] == "rest":
             warehouse.lift(warehouse.orders.rows[note["order_id"]], [CANCELLING])
-            outbox.wake(case_key(ORDER.name, note["order_id"]), "payment", {"type": "rest_kept"})
+            outbox.wake(
+                CaseKey(ORDER.name, note["order_id"]).text, "payment", {"type": "rest_kept"}
+            )
 
 
 def notes_of(conn: sa.Connection, order_id: str) -> list[Row]:

@@ -6,16 +6,16 @@ import re
 from collections.abc import Callable
 
 import structlog
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from pydantic import SecretStr
 from pydantic_core import from_json
 
-from phaseboard.api.wire import Json, engine_of, problem
+from phaseboard.api.wire import JsonResponse, Routes, engine_of, problem
 from phaseboard.contracts.errors import Invalid
 from phaseboard.shop.storefronts import webhooks as storefronts
 from phaseboard.shop.storefronts.webhooks import Delivery, Payload
 
-router = APIRouter(prefix="/webhooks", tags=["web shops"])
+router = Routes("web shops", signed=True)
 
 # WooCommerce tries a new webhook with this form, unsigned.
 _PING = re.compile(rb"webhook_id=\d{1,20}")
@@ -34,7 +34,7 @@ async def shopify_webhook(request: Request, shop: str) -> Response:
 async def woocommerce_webhook(request: Request, shop: str) -> Response:
     secret = request.app.state.settings.woocommerce_secrets.get(shop)
     if secret and _PING.fullmatch(await request.body()):
-        return Json({"outcome": "ignored"})
+        return JsonResponse({"outcome": "ignored"})
     headers = ("x-wc-webhook-signature", "x-wc-webhook-topic")
     return await _take(request, shop, secret, *headers, storefronts.from_woocommerce)
 
@@ -66,4 +66,4 @@ async def _take(
         log.warning("webhook_refused", shop=shop, topic=topic, cause=error.message)
         raise
     outcome = await storefronts.receive(engine_of(request), shop, delivery) if delivery else None
-    return Json({"outcome": outcome or "ignored"})
+    return JsonResponse({"outcome": outcome or "ignored"})

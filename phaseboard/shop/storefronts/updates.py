@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from pydantic import ValidationError
 
 from phaseboard.blackboard.outbox import Outbox
-from phaseboard.blackboard.records import INITIAL, case_key
+from phaseboard.blackboard.records import INITIAL, CaseKey
 from phaseboard.blackboard.tables import cases
 from phaseboard.contracts.errors import Conflict
 from phaseboard.engine.engine import Engine
@@ -90,7 +90,7 @@ async def report(
 
 def stored(conn: sa.Connection, order_id: str) -> tuple[Row | None, Order | None]:
     """The order's case as last archived, and the order, unless that is erased or damaged."""
-    for case in rows.fetch(conn, cases.c.key, [case_key(ORDER.name, order_id)]):
+    for case in rows.fetch(conn, cases.c.key, [CaseKey(ORDER.name, order_id).text]):
         try:
             return case, Order.model_validate_json(case["input"] or "")
         except ValidationError:

@@ -1,0 +1,249 @@
+"""What people and programs do with the cases of any workflow."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+from pydantic import BaseModel, ValidationError
+from pydantic_core import to_json, to_jsonable_python
+
+from phaseboard.blackboard import erasure, register, tables
+from phaseboard.blackboard.outbox import Outbox
+from phaseboard.blackboard.queries import Search
+from phaseboard.blackboard.records import INITIAL, Submission, as_text
+from phaseboard.blackboard.tables import CasePlace
+from phaseboard.client import answers
+from phaseboard.contracts.errors import Conflict, Error, Invalid, NotFound
+from phaseboard.contracts.events import Marker, Signalled
+from phaseboard.contracts.rules import as_invalid
+from phaseboard.engine.access import MANAGE, READ, SUBMIT, Caller, operation
+from phaseboard.engine.engine import Engine
+from phaseboard.phases.case import Case
+from phaseboard.storage import rows
+from phaseboard.storage.paging import Page
+
+MAX_SIGNAL_BYTES = 100_000
+
+
+@operation(SUBMIT)
+async def submit_case(
+    engine: Engine, caller: Caller, submission: Submission, wait_seconds: float = 0
+) -> tuple[Case, bool]:
+    """The case, and whether it is new. Raises Conflict if its id is taken by other content.
+
+    With `wait_seconds`, it returns once the case is done, waiting or parked.
+
+        new = engine.submission(CLAIM, "c7", Claim(cents=2_500), caller.name)
+        case, _ = await submit_case(engine, caller, new)
+    """
+    outcome, case = await engine.submit_and_wait(submission, wait_seconds)
+    if outcome == "conflict":
+        raise _id_taken(submission)
+    return case, outcome == "accepted"
+
+
+@operation(SUBMIT)
+async def submit_cases(
+    engine: Engine, caller: Caller, given: Sequence[Any], check: Callable[[Any], Submission]
+) -> list[answers.Outcome]:
+    """An outcome for each of `given`. One that `check` refuses holds up none of the others."""
+    outcomes: list[answers.Outcome] = []
+    valid = []
+    for each in given:
+        try:
+            submission = check(each)
+        except (Invalid, ValidationError) as error:
+            named = each.get("id") if isinstance(each, dict) else None
+            case_id = None if named is None else str(named)
+            outcomes.append({"id": case_id, "outcome": "invalid", "error": reason_answer(error)})
+        else:
+            outcomes.append({"id": submission.id, "outcome": "accepted"})
+            valid.append((submission, outcomes[-1]))
+    accepted = await engine.submit([submission for submission, _ in valid])
+    for (submission, outcome), acceptance in zip(valid, accepted, strict=True):
+        outcome["outcome"] = acceptance
+        if acceptance == "conflict":
+            outcome["error"] = reason_answer(_id_taken(submission))
+    return outcomes
+
+
+@operation(READ)
+async def get_case(
+    engine: Engine, caller: Caller, workflow: str, case_id: str, wait_seconds: float = 0
+) -> Case:
+    """One case, or NotFound. With `wait_seconds`, once it is done, waiting or parked."""
+    return await engine.case(workflow, case_id, wait_seconds)
+
+
+@operation(READ)
+async def list_cases(engine: Engine, caller: Caller, wanted: Search) -> Page[Case]:
+    """A page of the cases that fit, each as it is now.
+
+    page = await list_cases(engine, caller, Search("claim", status="parked"))
+    """
+    _require_phase(engine, wanted.workflow, wanted.phase)
+    page = await engine.search(wanted)
+    return Page(await engine.cases(wanted.workflow, [row.id for row in page.items]), page.next)
+
+
+@operation(READ)
+async def case_events(
+    engine: Engine, caller: Caller, workflow: str, case_id: str
+) -> list[answers.Json]:
+    """All that has happened to a case, oldest first."""
+    return await engine.events(workflow, case_id)
+
+
+@operation(READ)
+async def summarize(engine: Engine, caller: Caller, workflow: str) -> answers.Summary:
+    """A workflow's cases, counted by phase and by status, with their amounts."""
+    sums = await engine.sums(engine.app.workflow(workflow).name)
+    phases, statuses = Counter[str](), Counter[str]()
+    for (phase, status), count in sums.counts.items():
+        phases[phase] += count
+        statuses[status] += count
+    amounts = {
+        phase: {unit: str(amount) for unit, amount in by_unit.items()}
+        for phase, by_unit in sums.amounts.items()
+    }
+    return {"phases": dict(phases), "statuses": dict(statuses), "amounts": amounts}
+
+
+@operation(MANAGE)
+async def cancel_case(engine: Engine, caller: Caller, workflow: str, case_id: str) -> Case:
+    """Send a case along its undo edge. Asking twice is harmless; Conflict if it is too late."""
+    case = await engine.case(workflow, case_id)
+    if case.status == "done":
+        return _unless_ended_otherwise(case)
+    guard = engine.app.cancel_guards.get(workflow)
+    name = case.workflow.start if case.current_phase == INITIAL else case.current_phase
+    if not (guard or case.workflow.steps[name].undo or case.cancel_requested):
+        raise Conflict("no_undo", f"A {workflow} cannot be cancelled in '{name}'.")
+
+    def decide(conn: sa.Connection, outbox: Outbox) -> None:
+        outbox.cancel(case.key, caller.name, (guard and guard(conn, outbox, case)) or ())
+
+    if not case.cancel_requested:
+        await engine.write(decide)
+    return _unless_ended_otherwise(await engine.case(workflow, case_id))
+
+
+@operation(MANAGE)
+async def retry_case(engine: Engine, caller: Caller, workflow: str, case_id: str) -> Case:
+    """A parked case goes on. A failed one starts a new run, on the newest table."""
+    case = await engine.case(workflow, case_id)
+    final = case.workflow.finals.get(case.current_phase)
+    if case.status == "parked":
+        await engine.write(lambda _, outbox: outbox.resume(case.key, caller.name))
+    elif final and final.failed:
+        table = engine.app.workflow(workflow).table
+
+        def start(conn: sa.Connection, outbox: Outbox) -> list[CasePlace]:
+            if register.run_again(conn, case.key, case.run, table):
+                erasure.refuse_if_erased(conn, case.key)  # under the lock that erasing takes
+                outbox.note(case.key, caller.name, Marker(type="retry_requested"))
+            return rows.load(conn, CasePlace, tables.cases.c.key, [case.key])
+
+        await engine.board.catch_up()
+        await engine.board.place(await engine.write(start))
+    else:
+        state = f"{case.status} in '{case.current_phase}'"
+        message = f"The {workflow} {case_id} is {state}. Only parked or failed ones can retry."
+        raise Conflict("cannot_retry", message)
+    return await engine.case(workflow, case_id)
+
+
+@operation(MANAGE)
+async def signal_case(
+    engine: Engine, caller: Caller, workflow: str, case_id: str, name: str, payload: object
+) -> Case:
+    """End the case's wait. Its agents find `payload` in `case.signal(name)`."""
+    case = await engine.case(workflow, case_id)
+    if case.status == "done":
+        raise _already_ended(case)
+    if name not in case.workflow.signals:
+        message = f"{name!r} is not among the `signals` of the workflow '{workflow}'."
+        raise NotFound("unknown_signal", message)
+    payload, event = to_jsonable_python(payload), Signalled(type="signal", name=name)
+    if len(as_text(payload).encode()) > MAX_SIGNAL_BYTES:
+        raise Invalid("too_large", f"A signal's payload may take {MAX_SIGNAL_BYTES:,} bytes.")
+    await engine.write(
+        lambda _, outbox: outbox.wake(case.key, caller.name, event, name=name, payload=payload)
+    )
+    return await engine.case(workflow, case_id)
+
+
+def submission_from_json(
+    engine: Engine, caller: Caller, name: str, case_id: str, given: object
+) -> Submission:
+    workflow = engine.app.workflow(name)
+    workflow.refuse_unknown_fields(given)
+    try:
+        checked: BaseModel = workflow.input.model_validate_json(to_json(given))
+    except ValidationError as error:
+        raise as_invalid(error) from None
+    return engine.submission(workflow, case_id, checked, caller.name)
+
+
+def progress_answer(case: Case) -> answers.Progress:
+    """Where a case stands, for `JsonResponse` to send. Add your own fields to it.
+
+    Its results and reason stay encoded, so a case that cannot be read can still be shown.
+    """
+    stored = case.stored
+    reason: Any = msgspec.Raw(text) if (text := stored.shown_reason) else None
+    return {
+        "id": case.id,
+        "workflow": case.workflow.name,
+        "workflow_version": case.workflow.version,
+        "run": stored.run,
+        "version": stored.version,
+        "current_phase": case.current_phase,
+        "status": stored.status,
+        "waiting_on": case.waiting_on,
+        "attempt": case.attempt,
+        "approved_tools": case.approved_tools,
+        "results": {name: msgspec.Raw(text) for name, text in stored.results().items()},
+        "reason": reason,
+    }
+
+
+def case_answer(case: Case) -> answers.Case:
+    declared = case.workflow.state
+    try:
+        given = msgspec.json.decode(case.input_json)
+        state = msgspec.json.decode(case.stored.state or (declared.initial if declared else "null"))
+    except msgspec.DecodeError:  # it is parked as unreadable, and must still be seen
+        given = state = None
+    return {**progress_answer(case), "input": given, "state": state}
+
+
+def reason_answer(error: Error | ValidationError) -> answers.Reason:
+    """An error as `{code, message}`, for the answer to one item of a batch."""
+    coded = error if isinstance(error, Error) else as_invalid(error)
+    return {"code": coded.code, "message": coded.message}
+
+
+def _require_phase(engine: Engine, name: str, phase: str | None) -> None:
+    names = [each.name for each in engine.app.workflow(name).phases]
+    older = (each.name for w in engine.app.tables.values() if w.name == name for each in w.phases)
+    if phase and phase not in {*older, INITIAL}:
+        raise Invalid("unknown_phase", f"There is no phase {phase!r}, only {', '.join(names)}.")
+
+
+def _id_taken(submission: Submission) -> Conflict:
+    message = f"There is already {submission.workflow} {submission.id!r}, with other content."
+    return Conflict("id_taken", message)
+
+
+def _unless_ended_otherwise(case: Case) -> Case:
+    if case.status == "done" and not (case.reason and case.reason.code == "cancelled"):
+        raise _already_ended(case)
+    return case
+
+
+def _already_ended(case: Case) -> Conflict:
+    message = f"The {case.workflow.name} {case.id} has already ended in '{case.current_phase}'."
+    return Conflict("already_ended", message)

@@ -1,0 +1,29 @@
+"""An App's own HTTP routes."""
+
+from phaseboard.api.access import allowed
+from phaseboard.api.cases import CaseFilters
+from phaseboard.api.wire import (
+    BATCH_LIMIT,
+    Body,
+    Filter,
+    JsonResponse,
+    Paging,
+    Routes,
+    WaitSeconds,
+    engine_of,
+    problem,
+)
+
+__all__ = [
+    "BATCH_LIMIT",
+    "Body",
+    "CaseFilters",
+    "Filter",
+    "JsonResponse",
+    "Paging",
+    "Routes",
+    "WaitSeconds",
+    "allowed",
+    "engine_of",
+    "problem",
+]
