@@ -15,6 +15,7 @@ import time
 from pydantic import BaseModel
 
 from phaseboard import PARK, Case, Final, Phase, Resources, Tools, Workflow, tool
+from phaseboard.blackboard.case_hash import CaseHash
 from phaseboard.tools.journal import Journal
 from phaseboard.tools.toolbox import Toolbox
 
@@ -52,7 +53,7 @@ async def added_us(subject, calls: int) -> float:
     workflow = Workflow("bench", input=Line, phases=phases)
     toolbox, line = Toolbox({"echo": subject}, Resources({})), Line(sku="MUG", units=2)
     fields = {"current_phase": "work", "run": "1", "visit": "1", "approved_tools": '["echo"]'}
-    cases = [Case(workflow, f"bench/{n}", dict(fields), 0) for n in range(calls)]
+    cases = [Case(workflow, f"bench/{n}", CaseHash(dict(fields)), 0) for n in range(calls)]
     turns = [Tools(case, toolbox, Journal(case, None)) for case in cases]
     gc.collect()
     began = time.process_time()

@@ -17,7 +17,8 @@ from bench.campaign.stores import Node, Redis, Volume
 from phaseboard import Outage
 from phaseboard.blackboard import tables, totals
 from phaseboard.blackboard.config import Config
-from phaseboard.blackboard.records import INITIAL, SETTLED
+from phaseboard.blackboard.records import INITIAL
+from phaseboard.contracts.statuses import SETTLED
 from phaseboard.engine.engine import Engine
 from phaseboard.shop.app import order_app
 from phaseboard.shop.settings import ShopSettings
@@ -54,9 +55,9 @@ class Rig:
 
         def count(conn):
             found = {
-                f"{row['phase']} {row['status']}": row["count"]
+                f"{row.phase} {row.status}": row.count
                 for row in totals.read(conn)
-                if row["status"] not in ("done", "parked")
+                if row.status not in ("done", "parked")
             }
             cases = tables.cases.c
             unplaced = sa.select(sa.func.count()).where(cases.phase == INITIAL)

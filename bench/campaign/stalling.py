@@ -38,10 +38,10 @@ async def stall(engine, load, phase, seconds=20):
     loop = asyncio.get_running_loop()
     give_up = loop.time() + seconds
 
-    async def play(partition, claim, number, key, fields):
+    async def play(partition, claim, number, key, stored):
         expires = loop.time() + engine.board.config.lease_seconds + 0.02
         toolbox = StallingToolbox(engine.toolbox, load, expires, cancel=number % 2)
-        case = Case(assignment.workflow, key, fields, partition.link.now_ms())
+        case = Case(assignment.workflow, key, stored, partition.link.now_ms())
         turn = Turn(partition, toolbox, assignment, claim.lease, case, claim.controls)
         with suppress(Outage):
             if await turn.play(assignment.act) == "committed" and toolbox.stalled:

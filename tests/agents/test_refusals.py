@@ -6,6 +6,7 @@ import pytest
 
 from phaseboard import Refused, tool
 from phaseboard.blackboard import audit
+from phaseboard.blackboard.case_hash import CaseHash
 from phaseboard.contracts.errors import Forbidden
 from phaseboard.phases.routing import Route
 from tests.support.board_faults import claim, expire_leases, play
@@ -21,10 +22,10 @@ def test_an_edge_that_is_not_in_the_table(open_checked_board, database_url):
     board = open_checked_board(errands(), database_url=database_url)
     case = board.submit({})
     [turn] = claim(board, "first")
-    before = case.read().fields
-    leap = Route("move", "finished", fields={"result:first": "{}"})
+    before = case.read().stored.fields
+    leap = Route("move", "finished", changes=CaseHash({"result:first": "{}"}))
     assert board.wait(turn.end(leap)) == "illegal_transition"
-    assert case.read().fields == before
+    assert case.read().stored.fields == before
     assert refusals(case) == [("first", "illegal_transition")]
     expire_leases(board)
 
@@ -33,10 +34,10 @@ def test_a_commit_by_the_agent_of_another_phase(open_checked_board):
     board = open_checked_board(errands())
     case = board.submit({})
     [turn] = claim(board, "first")
-    before = case.read().fields
+    before = case.read().stored.fields
     turn.assignment = replace(turn.assignment, agent="second")
     assert play(board, turn) == "wrong_phase"
-    assert case.read().fields == before
+    assert case.read().stored.fields == before
     assert refusals(case) == [("second", "wrong_phase")]
     expire_leases(board)
 
@@ -88,7 +89,7 @@ def test_a_commit_on_a_lease_that_has_run_out(open_checked_board, meanwhile):
         board.wait(board.engine.catch_up())
 
     def seen():
-        return case.phase, case.status, case.read().fields["version"]
+        return case.phase, case.status, case.read().stored.version
 
     before = seen()
     assert play(board, stalled) == "lease_lost"

@@ -7,7 +7,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from phaseboard.api.access import TOKEN_PATHS
-from phaseboard.engine.tokens import Role
+from phaseboard.engine.access import Role
 from tests.support.api_server import ADMIN_TOKEN
 
 ROLES = set(get_args(Role))

@@ -9,9 +9,10 @@ from pydantic import BaseModel
 
 from phaseboard import PARK, App, Final, Phase, Workflow, tool
 from phaseboard.agents.llm import store as model_store
-from phaseboard.api.erasure import Erasure, erase
+from phaseboard.api.erasure import ErasureRequest, erase
 from phaseboard.blackboard import audit, queries
 from phaseboard.contracts.errors import NotFound
+from phaseboard.engine.access import Caller
 from phaseboard.shop.orders.model import Order
 from phaseboard.storage.rows import metadata
 from phaseboard.testing import TestBoard
@@ -36,7 +37,9 @@ def sell(board, who, id, *details):
 
 
 def forget(board, value=None, **more):
-    return board.wait(erase(board.engine, Erasure(value=value, **more), "dpo"))
+    return board.wait(
+        erase(board.engine, Caller("dpo", "admin"), ErasureRequest(value=value, **more))
+    )
 
 
 def tables_with(board, word):
@@ -167,7 +170,7 @@ def test_an_erased_order_is_still_found_by_its_reason(stocked_board):
     [row], _ = stocked_board.wait(
         stocked_board.engine.search(queries.Search("order", reason="declined"))
     )
-    assert row["key"] == "order/1"
+    assert row.key == "order/1"
     assert "labels" not in tables_with(stocked_board, "ann")
 
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from phaseboard import Outage, Wait, tool
-from phaseboard.blackboard.records import case_key
+from phaseboard.blackboard.records import CaseKey
 from phaseboard.engine.engine import Engine
 from phaseboard.shop.inventory import catalog
 from tests.support.board_faults import (
@@ -31,7 +31,7 @@ async def needs_word(case, tools):
 
 
 def send_word(board, case):
-    key, event = case_key("errand", case.id), {"type": "word"}
+    key, event = CaseKey("errand", case.id).text, {"type": "word"}
 
     def wake(_, outbox):
         outbox.wake(key, "ann", event, name="word", payload=True)

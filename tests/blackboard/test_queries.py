@@ -24,7 +24,7 @@ def test_any_mix_of_filters_finds_just_what_fits_page_by_page(database_url, monk
             new = Order(**given, customer={"id": buyers[id]["customer"]})
             board.submit(new, id=id, workflow="order")
         board.settle()
-        rows, _ = board.wait(board.engine.search(queries.Search("order")))
+        rows = board.wait(board.engine.search(queries.Search("order"))).items
         assert len(rows) == 40
         hits = 0
         for _ in range(100):
@@ -51,7 +51,8 @@ def test_any_mix_of_filters_finds_just_what_fits_page_by_page(database_url, monk
             found, cursor = [], None
             while cursor or not found:
                 search = queries.Search("order", **wanted, cursor=cursor, limit=5)
-                page, cursor = board.wait(board.engine.database.read(queries.search, search))
+                answer = board.wait(board.engine.database.read(queries.search, search))
+                page, cursor = answer.items, answer.next
                 found += [row["key"] for row in page]
                 if not page:
                     break

@@ -3,7 +3,7 @@
 import pytest
 
 from phaseboard import tool
-from phaseboard.api.erasure import Erasure, erase
+from phaseboard.api.erasure import ErasureRequest, erase
 from phaseboard.contracts.errors import Conflict
 from phaseboard.testing import TestBoard
 from tests.support.audits import back_up, found, restore, restored_board
@@ -36,6 +36,6 @@ def test_a_tool_that_must_not_repeat_waits_for_a_person(tmp_path):
 def test_an_erased_order_cannot_run_again(stocked_board):
     case = buy(stocked_board, 1, token="declined")
     stocked_board.settle()
-    stocked_board.wait(erase(stocked_board.engine, Erasure(case="order/1"), "test"))
+    stocked_board.wait(erase(stocked_board.engine, ErasureRequest(case="order/1"), "test"))
     with pytest.raises(Conflict, match="erased"):
         case.retry()

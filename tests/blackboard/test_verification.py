@@ -168,7 +168,7 @@ def test_replay_gives_the_case_as_it_was_at_each_step(stocked_board):
     ):
         act()
         shown = stocked_board.wait(stocked_board.engine.case("order", "1"))
-        seen.append((int(shown.fields["version"]), case.phase, case.status, set(shown.results)))
+        seen.append((shown.stored.version, case.phase, case.status, set(shown.results)))
     stocked_board.wait(stocked_board.engine.catch_up())
     steps = stocked_board.wait(stocked_board.engine.database.read(replay.steps, "order/1"))
     for version, *standing in seen:

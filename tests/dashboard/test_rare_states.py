@@ -10,6 +10,7 @@ from phaseboard.api.settings import ApiSettings
 from phaseboard.contracts.errors import Outage
 from phaseboard.dashboard.app import mount
 from phaseboard.dashboard.links import sign_in_link
+from phaseboard.engine.access import Caller
 from phaseboard.jobs import store
 from phaseboard.shop.fulfillment import picking
 from phaseboard.shop.orders.model import Order
@@ -71,6 +72,10 @@ def test_the_board_counts_what_happened_and_an_erased_order_is_still_shown(datab
             assert f"validating → inventory_check: 3 in the last {span}" in page
         assert "25.00" in read("/export?kind=orders")
         assert "Secret Name" in read("/cases/order/1")
-        board.wait(erasure.erase(board.engine, erasure.Erasure(value="c7"), "admin"))
+        board.wait(
+            erasure.erase(
+                board.engine, Caller("admin", "admin"), erasure.ErasureRequest(value="c7")
+            )
+        )
         for address in ("/cases/order/1", "/cases/order/3", "/cases/order"):
             assert "Secret Name" not in read(address)

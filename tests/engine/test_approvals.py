@@ -5,7 +5,8 @@ from datetime import timedelta
 import pytest
 
 from phaseboard import PARK, Conflict, Error, Invalid, Violation
-from phaseboard.engine.approvals import Decider, decide
+from phaseboard.engine.access import Caller
+from phaseboard.engine.approvals import decide
 from phaseboard.testing import crash_at_every_step
 from tests.support.small_app import Sum, payer, small_app
 
@@ -85,7 +86,7 @@ def test_after_seven_days_the_case_is_undone_and_the_request_closed(open_board):
     board.advance(minutes=1)
     case.expect("undone", reason="approval_expired")
     with pytest.raises(Conflict, match="expired"):
-        board.wait(decide(board.engine, request, "approve", Decider("late")))
+        board.wait(decide(board.engine, Caller("late", "approver"), request, "approve"))
     assert (paid, board.approvals()) == ([], [])
 
 
@@ -158,7 +159,10 @@ def test_approvers_at_the_same_moment_give_one_decision(open_board, database_url
     request, wishes = case.approval["id"], ["approve", "reject"] * 3
 
     async def race():
-        tries = [decide(board.engine, request, w, Decider(str(n))) for n, w in enumerate(wishes)]
+        tries = [
+            decide(board.engine, Caller(str(n), "approver"), request, w)
+            for n, w in enumerate(wishes)
+        ]
         return await asyncio.gather(*tries, return_exceptions=True)
 
     [won] = [answer for answer in board.wait(race()) if not isinstance(answer, Conflict)]

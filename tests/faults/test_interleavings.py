@@ -16,7 +16,9 @@ from hypothesis.stateful import (
 )
 
 from phaseboard import Conflict
-from phaseboard.engine import approvals as decisions
+from phaseboard.engine.access import Caller
+from phaseboard.engine.approvals import decide
+from phaseboard.engine.cases import cancel_case, retry_case
 from phaseboard.phases.routing import Route
 from phaseboard.testing import TestBoard
 from tests.support import board_faults
@@ -97,22 +99,26 @@ class Shop(RuleBasedStateMachine):
     def cancel(self, which, heard):
         case = self.cases[which % len(self.cases)]
         with suppress(Conflict), board_faults.unheard(self.board, None if heard else "signal"):
-            self.board.wait(self.board.engine.cancel("order", case.id, "customer"))
+            self.board.wait(
+                cancel_case(self.board.engine, Caller("customer", "submitter"), "order", case.id)
+            )
             self.told.cancelled.add(case.id)
 
     @rule(decision=st.sampled_from(["approve", "reject"]), heard=st.booleans())
     def wake(self, decision, heard):
-        board, person = self.board, decisions.Decider("ann")
+        board, person = self.board, Caller("ann", "approver")
         for request in board.approvals():
             with board_faults.unheard(board, None if heard else "signal"):
-                board.wait(decisions.decide(board.engine, request["id"], decision, person))
+                board.wait(decide(board.engine, person, request["id"], decision))
             self.told.decided[request["case_id"]] = decision
 
     @rule(which=ANY)
     def retry(self, which):
         case = self.cases[which % len(self.cases)]
         with suppress(Conflict):
-            self.board.wait(self.board.engine.retry("order", case.id, "ann"))
+            self.board.wait(
+                retry_case(self.board.engine, Caller("ann", "submitter"), "order", case.id)
+            )
             self.told.decided.pop(case.id, None)
 
     @rule()

@@ -4,7 +4,9 @@ from datetime import timedelta
 
 import pytest
 
-from phaseboard.engine import approvals as decisions
+from phaseboard.engine.access import Caller
+from phaseboard.engine.approvals import decide
+from phaseboard.engine.cases import cancel_case
 from phaseboard.shop.inventory import catalog
 from tests.support.board_faults import (
     copy_redis,
@@ -65,7 +67,7 @@ def test_a_cancel_undoes_the_steps_that_redis_forgot(loss, cancel_first):
             lose = fall_back(board, kept, taken, loss)
             if not cancel_first:
                 lose()
-            board.wait(board.engine.cancel("order", case.id, "customer"))
+            board.wait(cancel_case(board.engine, Caller("customer", "submitter"), "order", case.id))
             if cancel_first:
                 lose()
             upkeep(board)
@@ -109,9 +111,9 @@ def test_an_approval_given_in_time_counts_however_late_the_board_hears_of_it():
     with shop_board(on_hand=100) as board:
         case = buy(board, 1, 41)
         board.settle()
-        request, person = case.approval["id"], decisions.Decider("ann")
+        request, person = case.approval["id"], Caller("ann", "approver")
         with unheard(board, "signal"):
-            board.wait(decisions.decide(board.engine, request, "approve", person))
+            board.wait(decide(board.engine, person, request, "approve"))
         pass_time(board, timedelta(days=400))
         board.settle()
         upkeep(board)

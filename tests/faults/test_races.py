@@ -10,6 +10,8 @@ import pytest
 from phaseboard import Conflict
 from phaseboard.agents.processes import run_agent, run_controller
 from phaseboard.contracts.errors import Overloaded
+from phaseboard.engine.access import Caller
+from phaseboard.engine.cases import cancel_case
 from phaseboard.testing import crash_at_every_step
 from tests.support.board_faults import (
     claim,
@@ -56,7 +58,9 @@ def test_a_cancel_that_races_the_agents_wins_or_loses_whole(database_url):
             buy(board, number, 1, pick.choice(["ok", "ok", "lost_reply", "declined"]))
             target = str(max(0, number - pick.randrange(4)))
             try:
-                board.wait(board.engine.cancel("order", target, "customer"))
+                board.wait(
+                    cancel_case(board.engine, Caller("customer", "submitter"), "order", target)
+                )
                 told.cancelled.add(target)
             except Conflict:
                 assert target not in told.cancelled
@@ -74,7 +78,7 @@ def test_a_cancel_at_each_moment_keeps_no_money_and_no_stock(working):
             for earlier in ORDER_AGENTS[:steps]:
                 board.step(earlier)
             turns = claim(board, agent) if working else []
-            board.wait(board.engine.cancel("order", case.id, "customer"))
+            board.wait(cancel_case(board.engine, Caller("customer", "submitter"), "order", case.id))
             assert [play(board, turn) for turn in turns] == ["committed"] * working
             board.settle()
             case.expect("cancelled", reason="cancelled")

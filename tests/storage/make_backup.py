@@ -6,7 +6,8 @@ Run it before adding a migration. Keep the files of earlier formats, for test_fo
 from datetime import UTC, datetime
 from pathlib import Path
 
-from phaseboard.api.erasure import Erasure, erase
+from phaseboard.api.erasure import ErasureRequest, erase
+from phaseboard.engine.access import Caller
 from phaseboard.shop.orders.model import Order
 from phaseboard.storage.schema import REVISIONS
 from phaseboard.testing import TestBoard
@@ -25,7 +26,7 @@ def main():
         buy(board, "waiting", 50)
         board.run(Order(**order("parked", 500) | {"payment": {"method": "prepaid"}}), id="parked")
         board.run(Order(**order("erased"), customer={"id": "c7"}), id="erased")
-        board.wait(erase(board.engine, Erasure(value="c7"), "test"))
+        board.wait(erase(board.engine, Caller("test", "admin"), ErasureRequest(value="c7")))
         buy(board, "ready")
         BACKUPS.mkdir(exist_ok=True)
         back_up(board, BACKUPS / f"{REVISIONS[-1]}.backup").chmod(0o644)

@@ -49,9 +49,9 @@ def claim(board, agent):
         for partition in engine.board.partitions:
             for suspects in (False, True):
                 taken = await partition.claim(agent, list(assignments), 256, suspects=suspects)
-                for key, fields in taken.cases:
-                    assignment = assignments[fields["table"], fields["current_phase"]]
-                    case = Case(assignment.workflow, key, fields, partition.link.now_ms())
+                for key, stored in taken.cases:
+                    assignment = assignments[stored.table, stored.phase]
+                    case = Case(assignment.workflow, key, stored, partition.link.now_ms())
                     found.append(
                         Turn(
                             partition, engine.toolbox, assignment, taken.lease, case, taken.controls

@@ -15,9 +15,9 @@ import msgspec
 import sqlalchemy as sa
 
 from phaseboard.blackboard import tables as board_tables
-from phaseboard.blackboard.records import SETTLED
 from phaseboard.blackboard.scrubbing import ERASED
 from phaseboard.blackboard.verification import verify
+from phaseboard.contracts.statuses import SETTLED
 from phaseboard.shop import tables as shop_tables
 from phaseboard.shop.books.reconcile import reconcile
 from phaseboard.shop.orders.money import from_minor

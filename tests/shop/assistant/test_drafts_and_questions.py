@@ -64,7 +64,7 @@ def test_a_draft_waits_for_a_person_and_then_is_an_order_at_catalog_prices(open_
     assert "2 x Blue mug, 1 x Steel kettle" in case.approval["reason"] and not ordered(case)
     assert ordered(case.approve().expect("placed")) == RIGHT
     order = board.case("draft-1", "order").expect("confirmation")
-    assert order.read().fields["amount"] == "12.00 USD"
+    assert order.read().stored.amount == "12.00 USD"
     assert order.events("submitted")[0]["actor"] == "test"
 
 

@@ -9,7 +9,8 @@ import pytest
 from phaseboard import Conflict, Error, Invalid
 from phaseboard.agents.worker import Worker
 from phaseboard.client import Client
-from phaseboard.engine.approvals import Decider, decide
+from phaseboard.engine.access import Caller
+from phaseboard.engine.approvals import decide
 from phaseboard.shop.inventory import catalog
 from phaseboard.shop.validation import agent as validation
 from phaseboard.testing import crash_at_every_step
@@ -39,7 +40,7 @@ def test_wrong_and_repeated_decisions_leave_one_approval_and_one_charge():
 
         case.approve().expect("confirmation")
         with pytest.raises(Conflict, match="already approved"):
-            board.wait(decide(board.engine, request, "approve", Decider("second")))
+            board.wait(decide(board.engine, Caller("second", "approver"), request, "approve"))
         assert len(case.events("approval_requested")) == len(case.events("decision")) == 1
         assert (charges(case), stock(board)) == ([60000], (2, 0))
 

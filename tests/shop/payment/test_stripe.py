@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from phaseboard.contracts.errors import Misconfigured, Refused
-from phaseboard.engine import controls as switches
+from phaseboard.engine.access import Caller
+from phaseboard.engine.controls import set_control
 from phaseboard.shop.payment.events import unknown_outcomes
 from phaseboard.shop.payment.providers.stripe import from_stripe, to_stripe
 from phaseboard.testing import crash_at_every_step
@@ -287,12 +288,14 @@ def test_an_order_from_before_a_restore_is_searched_for_however_late(
 ):
     with restore_stripe_shop(lambda _: None, StripeShop.buy) as shop:
         stripe_line.forget_keys()
-        pause = partial(switches.throw, shop.board.engine, "paused", "payment_processing")
-        shop.board.wait(pause(True, "test"))
+        pause = partial(
+            set_control, shop.board.engine, Caller("test", "admin"), "paused", "payment_processing"
+        )
+        shop.board.wait(pause(True))
         case = shop.buy()
         shop.board.advance(days=31)
         assert case.phase == "payment_processing"
-        shop.board.wait(pause(False, "test"))
+        shop.board.wait(pause(False))
         shop.board.advance(minutes=1)
         case.expect("confirmation")
         assert stripe_line.taken() == [(2500, 0)]
