@@ -3,19 +3,16 @@
 import os
 import sys
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from phaseboard.api.settings import ApiSettings
 from phaseboard.cli.main import main
 from phaseboard.client import Client
 from phaseboard.shop.imports.files import Options, read_orders
 from phaseboard.storage.redis_server import RedisServer
 from phaseboard.testing import TestBoard
-from tests.support import api_server
 from tests.support.api_server import ADMIN_TOKEN, serving
 from tests.support.paths import ROOT
 from tests.support.promises import check_board
@@ -269,12 +266,11 @@ def read_entries(save_file):
 @pytest.fixture
 def open_shop(command, monkeypatch):
     """Opens a ServedShop that `command` reaches. It must end with clean books and promises kept."""
-    monkeypatch.setattr(api_server, "ApiSettings", partial(ApiSettings, **SECRETS))
     shops = []
     with ExitStack() as stack:
 
         def open_shop(database_url=None, now=None, **settings):
-            app = shop_app(**{"shipping": "warehouse", "timezone": "UTC"} | settings)
+            app = shop_app(**{"shipping": "warehouse", "timezone": "UTC"} | SECRETS | settings)
             board = stack.enter_context(TestBoard(app, database_url=database_url, now=now))
             shops.append(ServedShop(board, stack.enter_context(serving(board))))
             monkeypatch.setenv("PHASEBOARD_URL", shops[-1].client.url)

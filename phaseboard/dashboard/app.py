@@ -12,19 +12,15 @@ from starlette.types import Receive, Scope, Send
 from phaseboard.api.access import TOKEN_PATHS
 from phaseboard.contracts.errors import NotFound
 from phaseboard.dashboard import admin, board, cases, inbox, signing_in, webhooks
-from phaseboard.dashboard.site import Site, View, Visit
-from phaseboard.shop.fulfillment import pages as warehouse
-from phaseboard.shop.imports import pages as uploads
-from phaseboard.shop.orders import pages as orders
+from phaseboard.dashboard.site import Pages, Site, View, Visit
 
 PAGES = [signing_in.pages, board.pages, cases.pages, inbox.pages, admin.pages, webhooks.pages]
-SHOP_PAGES = [orders.pages, warehouse.pages, uploads.pages]
 
 
 def mount(api: FastAPI, stop: asyncio.Event | None = None) -> None:
     """Open pages let go of their connections once `stop` is set."""
     site = Site(api.state.engine, api.state.settings, stop or asyncio.Event())
-    api.router.routes += site.routes([*PAGES, *(SHOP_PAGES if site.shop else ())])
+    api.router.routes += site.routes([*PAGES, *site.engine.app.parts(Pages)])
 
     async def asset(request: Request) -> Response:
         if (name := request.path_params["name"]) not in site.assets:

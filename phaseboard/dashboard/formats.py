@@ -7,8 +7,8 @@ from decimal import Decimal
 from typing import Any
 from urllib.parse import quote, urlencode
 
+from phaseboard.contracts.currencies import from_minor
 from phaseboard.contracts.errors import Invalid
-from phaseboard.shop.orders.money import from_minor
 
 # A value longer than the first is folded away, and one longer than the second is cut.
 SHORT_CHARACTERS = 160

@@ -27,6 +27,7 @@ from phaseboard.api.app import has_shop
 from phaseboard.api.settings import ApiSettings
 from phaseboard.api.tokens import tokens_of
 from phaseboard.contracts.errors import Error, Forbidden, Outage
+from phaseboard.contracts.parts import Part
 from phaseboard.contracts.rules import as_invalid
 from phaseboard.dashboard import formats, overview, sessions
 from phaseboard.dashboard.live import Poller
@@ -111,7 +112,7 @@ class Visit:
         return self.caller.role in rule.roles
 
 
-class Pages:
+class Pages(Part):
     """One module's pages and forms. A handler takes the visit, and the parts of its path."""
 
     def __init__(self) -> None:

@@ -28,7 +28,8 @@ class Schedule:
         self._database = database
         self.has_isolated_tools = any(tool.isolated for tool in app.tools.values())
         has_shop = ShopSettings in app.providers
-        self._reconcile_ms = int(settings.reconcile_hours * 3_600_000) if has_shop else 0
+        hours = app.providers[ShopSettings](None).reconcile_hours if has_shop else 0  # type: ignore[arg-type]
+        self._reconcile_ms = int(hours * 3_600_000)
         self._housekeeping_ms = 0
         self._tracing = settings.traces_url is not None
 

@@ -30,8 +30,6 @@ class JobSettings(BaseModel):
     jobs_redis_url: str | None = Field(None, repr=False)
     # Addresses and networks that webhooks may reach although they are private, or without TLS.
     webhook_networks: Annotated[list[IPvAnyNetwork], BeforeValidator(_listed)] = []
-    # 0 switches it off. Each run reads every ledger and asks the provider about its payments.
-    reconcile_hours: float = Field(24, ge=0, le=10_000)
     # An OTLP/HTTP collector, such as http://localhost:4318/v1/traces, and headers to send it.
     traces_url: Annotated[AnyHttpUrl, AfterValidator(_installed)] | None = Field(None, repr=False)
     traces_headers: Annotated[dict[str, str], BeforeValidator(_headers)] = Field({}, repr=False)

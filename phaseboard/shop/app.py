@@ -5,21 +5,25 @@ from importlib.util import find_spec
 
 import sqlalchemy as sa
 
-from phaseboard.api.jobs import imports as imports_routes
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.contracts.errors import Invalid, Misconfigured, Outage
 from phaseboard.engine.app import App
 from phaseboard.phases.case import Case
+from phaseboard.shop import dashboard, jobs, schema
 from phaseboard.shop.assistant.routes import router as assistant_routes
 from phaseboard.shop.fulfillment import agent as fulfillment
 from phaseboard.shop.fulfillment import tools as shipments
+from phaseboard.shop.fulfillment.pages import pages as fulfillment_pages
 from phaseboard.shop.fulfillment.routes import router as fulfillment_routes
+from phaseboard.shop.imports.pages import pages as imports_pages
+from phaseboard.shop.imports.routes import router as imports_routes
 from phaseboard.shop.inventory import agent as inventory
 from phaseboard.shop.inventory import tools as stock
 from phaseboard.shop.inventory.ledger import Warehouse
 from phaseboard.shop.inventory.routes import router as inventory_routes
 from phaseboard.shop.orders.erasure import OrderEraser
 from phaseboard.shop.orders.model import Order
+from phaseboard.shop.orders.pages import pages as orders_pages
 from phaseboard.shop.orders.routes import router as orders_routes
 from phaseboard.shop.orders.workflow import ORDER
 from phaseboard.shop.payment import agent as payment
@@ -77,6 +81,8 @@ def order_app(settings: ShopSettings) -> App:
     # Routes are tried in order, so the busiest come first.
     app.add(orders_routes, inventory_routes, fulfillment_routes, refunds_routes)
     app.add(storefronts_routes, imports_routes, payment_routes, assistant_routes, OrderEraser())
+    app.add(orders_pages, fulfillment_pages, imports_pages)
+    app.add(*schema.parts(settings), *jobs.parts(settings), *dashboard.parts(settings))
     app.provide(Policy, lambda _: settings)
     app.provide(ShopSettings, lambda _: settings)
     app.provide(PaymentLedger, lambda resources: PaymentLedger(resources.use(Database)))

@@ -1,26 +1,15 @@
 """The shop's choices that its agents, tools and gates go by."""
 
-from collections.abc import Callable
 from datetime import time
 from decimal import Decimal
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
 import tzlocal
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field
 
-from phaseboard.contracts.errors import Invalid
+from phaseboard.ext.settings import from_text
 from phaseboard.shop.orders.rules import VolumeDiscount, parse_limits
-
-
-def from_text(parse: Callable[[str], object]) -> BeforeValidator:
-    def validate(value: object) -> object:
-        try:
-            return parse(value) if isinstance(value, str) else value
-        except Invalid as error:
-            raise ValueError(error.message) from None
-
-    return BeforeValidator(validate)
 
 
 class Policy(BaseModel):

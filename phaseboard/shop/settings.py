@@ -1,10 +1,21 @@
 """A shop's settings. Each field is the variable PHASEBOARD_<FIELD>."""
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import SecretStr
+from pydantic import Field, SecretStr
 
-from phaseboard.shop.policy import Policy, from_text
+from phaseboard.ext.settings import from_text
+from phaseboard.shop.policy import Policy
+
+
+def _by_shop(text: str) -> dict[str, str]:
+    # WooCommerce's own secrets hold commas, so only one that starts another NAME= separates.
+    pairs = [part.strip().partition("=") for part in re.split(r",(?=\s*[\w.-]+=)", text)]
+    secrets = {name: secret for name, _, secret in pairs if re.fullmatch(r"[\w.-]{1,64}", name)}
+    if len(secrets) < len(pairs) or not all(len(secret) >= 16 for secret in secrets.values()):
+        raise ValueError("write it as NAME=SECRET,NAME=SECRET, with 16 characters or more a secret")
+    return secrets
 
 
 class ShopSettings(Policy):
@@ -13,6 +24,11 @@ class ShopSettings(Policy):
     stripe_key: SecretStr | None = None
     stripe_signing_secret: SecretStr | None = None
     stripe_url: str | None = None  # of a stand-in for Stripe's API
+    # The secret that signs each web shop's webhooks, by the name that its order ids start with.
+    shopify_secrets: Annotated[dict[str, SecretStr], from_text(_by_shop)] = Field({})
+    woocommerce_secrets: Annotated[dict[str, SecretStr], from_text(_by_shop)] = Field({})
+    # 0 switches it off. Each run reads every ledger and asks the provider about its payments.
+    reconcile_hours: float = Field(24, ge=0, le=10_000)
     # Models for drafts and questions, with commas between. The later ones are fallbacks.
     model: str = ""
     # The server of the "local:" models, and its key.

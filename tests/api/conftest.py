@@ -14,7 +14,7 @@ from tests.support.shops import shop_app, stock_up
 @pytest.fixture(scope="module")
 def api_board():
     """The module's TestBoard of the shop, with 1,000 mugs."""
-    with TestBoard(shop_app()) as board:
+    with TestBoard(shop_app(shopify_secrets="shop=" + "s" * 16)) as board:
         stock_up(board, 1000)
         yield board
 

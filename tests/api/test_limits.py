@@ -74,7 +74,7 @@ def test_a_body_of_unstated_length_is_cut_off_at_the_limit(fresh_web):
 
 
 def test_strangers_may_send_far_less(open_site):
-    with open_site(shopify_secrets="shop=" + "s" * 16) as web:
+    with open_site() as web:
         assert web.post("/sign-in", data={"token": "x" * 17_000}).status_code == 413
         assert web.post("/webhooks/shopify/shop", content=b" " * (2 * MB + 1)).status_code == 413
 

@@ -156,7 +156,7 @@ def test_any_workflow_is_erased_by_any_label(database_url):
             *everywhere
         }
 
-        assert forget(board, "zanzibar", label="patient").cases == 1
+        assert forget(board, "zanzibar", label="patient")["cases"] == 1
         assert tables_with(board, "zanzibar") == tables_with(board, "5550123456") == []
         assert tables_with(board, "keepsake") == everywhere
         assert check_board(board)["erased"] == 1
@@ -167,9 +167,9 @@ def test_any_workflow_is_erased_by_any_label(database_url):
 def test_an_erased_order_is_still_found_by_its_reason(stocked_board):
     sell(stocked_board, "ann", 1, 2, "declined")
     forget(stocked_board, "ann")
-    [row], _ = stocked_board.wait(
+    [row] = stocked_board.wait(
         stocked_board.engine.search(queries.Search("order", reason="declined"))
-    )
+    ).items
     assert row.key == "order/1"
     assert "labels" not in tables_with(stocked_board, "ann")
 
@@ -232,6 +232,6 @@ def test_sqlite_keeps_no_stray_copy_in_a_page_that_was_split(stocked_board):
         stocked_board.settle()
     folder = Path(stocked_board.config.database_url.removeprefix("sqlite:///")).parent
     for who in people[:10]:
-        assert forget(stocked_board, who).notes == []
+        assert forget(stocked_board, who)["notes"] == []
     assert {who: files_with(folder, who) for who in people[:10]} == {who: [] for who in people[:10]}
     assert found(stocked_board) == []

@@ -29,31 +29,33 @@ def test_any_mix_of_filters_finds_just_what_fits_page_by_page(database_url, monk
         hits = 0
         for _ in range(100):
             like = chance.choice(rows)
-            labels = buyers[chance.choice(rows)["key"][6:]]
+            labels = buyers[chance.choice(rows).id]
             asked = {
-                "phase": like["phase"],
-                "status": like["status"],
+                "phase": like.phase,
+                "status": like.status,
                 "labels": dict(chance.sample(sorted(labels.items()), chance.randint(1, 2))),
                 "id_prefix": chance.choice(["a", "b", "a1"]),
                 "reason": chance.choice(["declined", "unknown_sku"]),
-                "since_ms": like["accepted_us"] // 1000,
+                "since_ms": like.accepted_us // 1000,
             }
             wanted = dict(chance.sample(sorted(asked.items()), chance.randint(1, 3)))
             expected = [
-                row["key"]
+                row.key
                 for row in rows
-                if all(row[name] == wanted.get(name, row[name]) for name in ("phase", "status"))
-                and wanted.get("labels", {}).items() <= buyers[row["key"][6:]].items()
-                and row["key"][6:].startswith(wanted.get("id_prefix", ""))
-                and wanted.get("reason", "") in (row["reason"] or "")
-                and row["accepted_us"] >= wanted.get("since_ms", 0) * 1000
+                if all(
+                    wanted.get(name) in (None, getattr(row, name)) for name in ("phase", "status")
+                )
+                and wanted.get("labels", {}).items() <= buyers[row.key[6:]].items()
+                and row.key[6:].startswith(wanted.get("id_prefix", ""))
+                and wanted.get("reason", "") in (row.reason or "")
+                and row.accepted_us >= wanted.get("since_ms", 0) * 1000
             ]
             found, cursor = [], None
             while cursor or not found:
                 search = queries.Search("order", **wanted, cursor=cursor, limit=5)
                 answer = board.wait(board.engine.database.read(queries.search, search))
                 page, cursor = answer.items, answer.next
-                found += [row["key"] for row in page]
+                found += [row.key for row in page]
                 if not page:
                     break
             assert found == (sorted(expected) if "id_prefix" in wanted else expected), wanted

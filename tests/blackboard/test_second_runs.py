@@ -5,6 +5,7 @@ import pytest
 from phaseboard import tool
 from phaseboard.api.erasure import ErasureRequest, erase
 from phaseboard.contracts.errors import Conflict
+from phaseboard.engine.access import Caller
 from phaseboard.testing import TestBoard
 from tests.support.audits import back_up, found, restore, restored_board
 from tests.support.errand_app import Errand, errands
@@ -36,6 +37,8 @@ def test_a_tool_that_must_not_repeat_waits_for_a_person(tmp_path):
 def test_an_erased_order_cannot_run_again(stocked_board):
     case = buy(stocked_board, 1, token="declined")
     stocked_board.settle()
-    stocked_board.wait(erase(stocked_board.engine, ErasureRequest(case="order/1"), "test"))
+    stocked_board.wait(
+        erase(stocked_board.engine, Caller("test", "admin"), ErasureRequest(case="order/1"))
+    )
     with pytest.raises(Conflict, match="erased"):
         case.retry()

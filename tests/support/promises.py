@@ -18,9 +18,9 @@ from phaseboard.blackboard import tables as board_tables
 from phaseboard.blackboard.scrubbing import ERASED
 from phaseboard.blackboard.verification import verify
 from phaseboard.contracts.statuses import SETTLED
+from phaseboard.ext.values import from_minor
 from phaseboard.shop import tables as shop_tables
 from phaseboard.shop.books.reconcile import reconcile
-from phaseboard.shop.orders.money import from_minor
 from phaseboard.shop.payment.providers.sandbox import books
 from phaseboard.storage.database import Database
 from phaseboard.storage.rows import Key

@@ -8,9 +8,9 @@ from decimal import Decimal
 from typing import Any, Protocol, TypeVar
 
 from phaseboard.contracts.errors import Invalid
+from phaseboard.ext.values import from_minor
 from phaseboard.shop.imports.files import Entry, OrderFile, ProductEntry, ProductFile
 from phaseboard.shop.orders.model import Order, Product
-from phaseboard.shop.orders.money import from_minor
 from phaseboard.shop.orders.pricing import price
 
 BATCH = 500

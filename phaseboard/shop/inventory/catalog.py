@@ -10,11 +10,11 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.contracts.errors import Conflict, NotFound
+from phaseboard.ext.values import decimals
 from phaseboard.shop import tables
 from phaseboard.shop.fulfillment.shipping import Parcels, as_lines, units_in
 from phaseboard.shop.inventory.ledger import Warehouse
 from phaseboard.shop.orders.model import Id, Moment, Product, normal_sku
-from phaseboard.shop.orders.money import decimals
 from phaseboard.storage import rows
 from phaseboard.storage.rows import Row
 

@@ -10,12 +10,13 @@ from phaseboard.contracts.errors import Conflict, Invalid, Refused
 from phaseboard.engine.access import Caller
 from phaseboard.engine.cases import retry_case
 from phaseboard.engine.engine import Engine
+from phaseboard.ext.values import from_minor
 from phaseboard.phases.case import Case
 from phaseboard.shop.inventory.ledger import Warehouse, all_gone
 from phaseboard.shop.inventory.tools import units_of
 from phaseboard.shop.orders.details import address_of, is_paid, readable_case
 from phaseboard.shop.orders.model import MAX_LINES, Address, Id, Line, Order, Payment
-from phaseboard.shop.orders.money import Amount, from_minor, to_minor
+from phaseboard.shop.orders.money import Amount, to_minor
 from phaseboard.shop.orders.views import oldest_first
 from phaseboard.shop.orders.workflow import ORDER, priced
 from phaseboard.shop.policy import Policy

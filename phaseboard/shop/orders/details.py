@@ -8,13 +8,14 @@ from phaseboard.blackboard.records import timestamp
 from phaseboard.contracts.errors import Conflict
 from phaseboard.contracts.interrupts import Park
 from phaseboard.engine.engine import Engine
+from phaseboard.ext.values import decimals
 from phaseboard.phases.case import Case
 from phaseboard.shop import tables
 from phaseboard.shop.fulfillment import shipping
 from phaseboard.shop.inventory.ledger import all_gone
 from phaseboard.shop.orders import views as orders
 from phaseboard.shop.orders.model import Order
-from phaseboard.shop.orders.money import decimals, format_minor
+from phaseboard.shop.orders.money import format_minor
 from phaseboard.shop.orders.pricing import Priced
 from phaseboard.shop.orders.workflow import ORDER, Validated
 from phaseboard.shop.payment.ledger import payment_id

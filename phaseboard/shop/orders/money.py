@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 from decimal import Decimal
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import AfterValidator, PlainSerializer, PlainValidator, WithJsonSchema
 
 from phaseboard.contracts.errors import Invalid
+from phaseboard.ext.values import decimals, from_minor, is_currency
 
 MAX_AMOUNT = 10**12
 MAX_PLACES = 6
@@ -18,21 +19,6 @@ MAX_MINOR = 10**14
 FLOAT_DIGITS = 15
 
 _NUMBER = re.compile(r"-?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
-
-
-@cache
-def _exponents() -> dict[str, int]:
-    from iso4217 import Currency as Iso  # Parses an XML table, so not at import.
-
-    return {each.code: each.exponent for each in Iso if each.exponent is not None}
-
-
-def decimals(currency: str) -> int:
-    """How many decimals ISO 4217 gives the currency: 2 for USD, 0 for JPY, 3 for KWD."""
-    try:
-        return _exponents()[currency]
-    except KeyError:
-        raise Invalid("unknown_currency", f"{currency!r} is not an ISO 4217 currency.") from None
 
 
 def to_minor(amount: Decimal, currency: str, times: int = 1) -> int:
@@ -54,10 +40,6 @@ def exact_minor(amount: Decimal, currency: str) -> int:
             f"{amount:f} is finer than {currency}, which has {decimals(currency)} decimals.",
         )
     return minor
-
-
-def from_minor(minor: int, currency: str) -> Decimal:
-    return Decimal(f"{minor}E-{decimals(currency)}")
 
 
 def format_minor(minor: int, currency: str) -> str:
@@ -82,7 +64,7 @@ def allocate(minor: int, weights: Sequence[int]) -> list[int]:
 
 def _currency(code: str) -> str:
     code = code.strip().upper()
-    if code not in _exponents():
+    if not is_currency(code):
         raise ValueError("must be an ISO 4217 currency code, such as USD")
     return code
 

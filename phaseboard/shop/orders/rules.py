@@ -8,7 +8,8 @@ from decimal import Decimal
 from typing import Self
 
 from phaseboard.contracts.errors import Invalid
-from phaseboard.shop.orders.money import decimals, format_minor, from_minor, to_minor
+from phaseboard.ext.values import decimals, from_minor
+from phaseboard.shop.orders.money import format_minor, to_minor
 
 _NUMBER = r"\s*([0-9]{1,15}(?:\.[0-9]{1,6})?)\s*"
 _SATURDAY = 5

@@ -8,10 +8,10 @@ import msgspec
 from pydantic import BaseModel
 
 from phaseboard.contracts.interrupts import Park
+from phaseboard.ext.values import from_minor
 from phaseboard.phases.case import Case, Reason
 from phaseboard.phases.workflow import PARK, Edge, Final, Phase, Workflow
 from phaseboard.shop.orders.model import Method, Order, SourceStatus
-from phaseboard.shop.orders.money import from_minor
 from phaseboard.shop.orders.pricing import Priced
 
 

@@ -12,13 +12,14 @@ from phaseboard.blackboard.outbox import Outbox
 from phaseboard.blackboard.records import CaseKey, Submission
 from phaseboard.contracts.errors import Conflict
 from phaseboard.engine.engine import Engine, labels_of
+from phaseboard.ext.values import from_minor
 from phaseboard.phases.case import Case
 from phaseboard.shop import tables
 from phaseboard.shop.fulfillment.shipping import Parcels, units_in
 from phaseboard.shop.inventory.ledger import POSSIBLY_SHIPPED, Units, Warehouse, remaining
 from phaseboard.shop.orders.details import credit_view, readable, readable_case
 from phaseboard.shop.orders.model import Id, Order, Text
-from phaseboard.shop.orders.money import Amount, allocate, exact_minor, format_minor, from_minor
+from phaseboard.shop.orders.money import Amount, allocate, exact_minor, format_minor
 from phaseboard.shop.orders.pricing import line_shares
 from phaseboard.shop.orders.workflow import priced
 from phaseboard.shop.payment.ledger import payment_id

@@ -4,10 +4,10 @@ from decimal import Decimal
 
 from pydantic import BaseModel
 
+from phaseboard.ext.values import from_minor
 from phaseboard.phases.case import Case
 from phaseboard.phases.workflow import PARK, Final, Phase, Workflow
 from phaseboard.shop.orders.model import Method
-from phaseboard.shop.orders.money import from_minor
 
 
 class Credit(BaseModel):

@@ -12,6 +12,7 @@ from pydantic_core import from_json
 
 from phaseboard.api.wire import JsonResponse, Routes, engine_of, problem
 from phaseboard.contracts.errors import Invalid
+from phaseboard.shop.settings import ShopSettings
 from phaseboard.shop.storefronts import webhooks as storefronts
 from phaseboard.shop.storefronts.webhooks import Delivery, Payload
 
@@ -25,14 +26,14 @@ log = structlog.get_logger()
 
 @router.post("/shopify/{shop:text}")
 async def shopify_webhook(request: Request, shop: str) -> Response:
-    secret = request.app.state.settings.shopify_secrets.get(shop)
+    secret = engine_of(request).use(ShopSettings).shopify_secrets.get(shop)
     headers = ("x-shopify-hmac-sha256", "x-shopify-topic")
     return await _take(request, shop, secret, *headers, storefronts.from_shopify)
 
 
 @router.post("/woocommerce/{shop:text}")
 async def woocommerce_webhook(request: Request, shop: str) -> Response:
-    secret = request.app.state.settings.woocommerce_secrets.get(shop)
+    secret = engine_of(request).use(ShopSettings).woocommerce_secrets.get(shop)
     if secret and _PING.fullmatch(await request.body()):
         return JsonResponse({"outcome": "ignored"})
     headers = ("x-wc-webhook-signature", "x-wc-webhook-topic")

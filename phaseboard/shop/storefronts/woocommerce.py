@@ -7,8 +7,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
+from phaseboard.ext.values import from_minor
 from phaseboard.shop.orders.model import Id, Order, Quantity
-from phaseboard.shop.orders.money import MAX_AMOUNT, Amount, Currency, from_minor, to_minor
+from phaseboard.shop.orders.money import MAX_AMOUNT, Amount, Currency, to_minor
 from phaseboard.shop.storefronts import statuses as sources
 from phaseboard.shop.storefronts.statuses import Typed
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
-from phaseboard.api.settings import ApiSettings
+from phaseboard.shop.settings import ShopSettings
 from tests.support.served_shop import at_once, lines, refused
 
 
@@ -69,7 +69,7 @@ def test_only_a_signed_order_comes_in(shop):
 @pytest.mark.parametrize("text", ["just a secret of some length", "web=short", f"a={'x' * 16},a=y"])
 def test_a_malformed_secret_is_refused(text):
     with pytest.raises(ValidationError, match="NAME=SECRET"):
-        ApiSettings(token="t", shopify_secrets=text)
+        ShopSettings(shopify_secrets=text)
 
 
 def test_an_order_by_webhook_and_by_file_is_one_order_for_each_shop(

@@ -6,11 +6,12 @@ from decimal import Decimal
 from typing import Any
 
 from phaseboard.contracts.errors import Invalid
+from phaseboard.ext.values import from_minor
 from phaseboard.shop.imports.files import cells, columns
 from phaseboard.shop.imports.files.cells import bad
 from phaseboard.shop.imports.files.sheet import Record, Table
 from phaseboard.shop.orders.model import MAX_LINES, MAX_QUANTITY, MAX_TEXT_LENGTH, Address, Order
-from phaseboard.shop.orders.money import from_minor, to_minor
+from phaseboard.shop.orders.money import to_minor
 from phaseboard.shop.storefronts import shopify
 from phaseboard.shop.storefronts import statuses as sources
 

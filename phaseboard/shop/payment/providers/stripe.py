@@ -16,7 +16,8 @@ import stripe
 from phaseboard.blackboard import tables
 from phaseboard.contracts.errors import NotFound, Outage, Refused
 from phaseboard.contracts.interrupts import Park
-from phaseboard.shop.orders.money import decimals, format_minor
+from phaseboard.ext.values import decimals
+from phaseboard.shop.orders.money import format_minor
 from phaseboard.shop.payment.providers.provider import Intent, Provider, State
 from phaseboard.storage import rows
 from phaseboard.storage.database import Database

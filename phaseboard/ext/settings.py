@@ -1,0 +1,7 @@
+"""An App's own settings."""
+
+from phaseboard.contracts.settings import from_text
+
+__all__ = [
+    "from_text",
+]

@@ -1,0 +1,5 @@
+"""Routes for uploaded imports."""
+
+from phaseboard.api.jobs import imports
+
+router = imports

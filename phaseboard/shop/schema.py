@@ -1,0 +1,7 @@
+"""The shop's tables and their migrations."""
+
+from typing import Any
+
+
+def parts(settings: Any) -> list[Any]:
+    return []
