@@ -1,17 +1,14 @@
 """A customer's message, as text or as an email with its sender."""
 
-import math
 from email import message_from_bytes, policy
 from email.message import EmailMessage
 from html.parser import HTMLParser
 from typing import Any
 
-import charset_normalizer
-
-from phaseboard.contracts.errors import Invalid
+from phaseboard import Invalid
+from phaseboard.shop.imports.encoding import decode
 
 MAX_MESSAGE_BYTES = 10_000_000
-_ENCODINGS = ["utf_16", "utf_8", "cp1252"]
 
 
 class _Text(HTMLParser):
@@ -36,11 +33,10 @@ class _Text(HTMLParser):
 
 def read_text(raw: bytes) -> str:
     _require_small(raw)
-    fitting = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, threshold=math.inf)
-    match = min(fitting, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
-    if match is None or "\0" in str(match):
+    text, encoding = decode(raw) or ("", "")
+    if not encoding or "\0" in text:
         raise Invalid("unreadable", "The file is not plain text. Save it as UTF-8.")
-    return "\n".join(str(match).lstrip("\ufeff").splitlines()).strip()
+    return "\n".join(text.splitlines()).strip()
 
 
 def read_email(raw: bytes) -> dict[str, Any]:

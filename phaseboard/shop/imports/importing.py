@@ -7,7 +7,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any, Protocol, TypeVar
 
-from phaseboard.contracts.errors import Invalid
+from phaseboard import Invalid
 from phaseboard.ext.values import from_minor
 from phaseboard.shop.imports.files import Entry, OrderFile, ProductEntry, ProductFile
 from phaseboard.shop.orders.model import Order, Product

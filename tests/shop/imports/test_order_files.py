@@ -94,8 +94,6 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read_entries, content):
             {"columns": {"order_id": "Beleg"}},
             "2",
         ),
-        (f"{HEAD}\n1,Кружка,1,2".encode("cp1251"), "--encoding", {"encoding": "cp1251"}, "2"),
-        (f"{HEAD}\n1,Wrocław,1,2".encode("cp1250"), "--encoding", {"encoding": "cp1250"}, "2"),
         (f"{HEAD}\n1,A,1,2".encode("utf-16-le"), "--encoding", {"encoding": "utf-16-le"}, "2"),
     ],
 )
@@ -123,12 +121,22 @@ WESTERN = (
 
 
 @pytest.mark.parametrize("encoding", FOREIGN)
-def test_another_code_page_never_passes_for_the_western_one(read_entries, encoding):
+def test_another_code_page_is_read_once_it_is_named(save_file, encoding):
     for name in FOREIGN[encoding].split():
-        content = f"{HEAD},name\n1,A,1,2,{name}".encode(encoding)
-        with pytest.raises(Invalid, match="--encoding"):
-            read_entries(content)
-        assert read_entries(content, encoding=encoding)[0].order.lines[0].name == name
+        path = save_file(f"{HEAD},name\n1,A,1,2,{name}".encode(encoding))
+        read = read_orders(path, Options(currency="USD", payment="invoice", encoding=encoding))
+        assert ([entry.order.lines[0].name for entry in read], read.encoding) == ([name], encoding)
+
+
+@pytest.mark.parametrize(
+    ("saved_as", "named"),
+    [("utf-8", "utf-8"), ("utf-8-sig", "utf-8"), ("utf-16", "utf-16"), ("utf-32", "utf-32"),
+     ("cp1252", "cp1252")],
+)  # fmt: skip
+def test_the_encoding_that_a_file_was_read_in_is_named(save_file, saved_as, named):
+    path = save_file(f"{HEAD},name\n1,A,1,2,Crème".encode(saved_as))
+    read = read_orders(path, Options(currency="USD", payment="invoice"))
+    assert ([entry.order.lines[0].name for entry in read], read.encoding) == (["Crème"], named)
 
 
 def test_western_text_needs_no_encoding_named(read_entries):

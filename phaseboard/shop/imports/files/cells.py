@@ -7,7 +7,7 @@ from datetime import datetime, timedelta, tzinfo
 from decimal import Context, Decimal
 from functools import lru_cache
 
-from phaseboard.contracts.errors import Invalid
+from phaseboard import Invalid
 from phaseboard.shop.orders.money import FLOAT_DIGITS
 from phaseboard.shop.storefronts.statuses import one_line
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from phaseboard.contracts.errors import Invalid
+from phaseboard import Invalid
 
 # Saved rejects carry this column. It is never read.
 REASON = "rejected_because"

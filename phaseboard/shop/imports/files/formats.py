@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import re
 import zipfile
 import zlib
@@ -13,11 +12,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import msgspec
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
-from phaseboard.contracts.errors import Invalid
+from phaseboard import Invalid
+from phaseboard.shop.imports.encoding import decode
 from phaseboard.shop.imports.files.cells import escape
 from phaseboard.shop.imports.files.options import Options
 
@@ -27,22 +26,6 @@ MAX_COLUMNS = 1_000
 # A sheet is held as one block, out to its farthest cell.
 MAX_SHEET_CELLS = 50_000_000
 
-# The first that fits is taken. Scores for how natural text looks misjudge short files.
-_ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]
-# Other code pages also decode as Windows-1252, but put its signs where no western word has them.
-_GARBLED = re.compile(
-    r"""(?=[^\0-\x7f]) (?:
-      [ðýþžÿƒ†‡¯¹\u201a\u02c6\u2039\u02dc] | (?-i:Ã[¡-¿])  # all but unused
-    | [à-ÿ][^\0-\x7f]{3} | [¡-¿]{3} | [\u2013—][à-ÿ]  # other scripts
-    | [\u2018“”•\u2013—™] [a-z@-`]? [\u2018\u2019“”•\u2013—™šœ]
-    | [£¥³¼¾ºª][a-zß-öø-ÿ]{2} | (?<=[aeiouóy])[³¾] | (?<=\w)¿  # signs inside words
-    | è(?![b-df-hl-np-tvx]+u?e|s\b|\b) | (?<=[aeiuáí])è\b  # letters out of place
-    | [ìòù]\w | (?<=[aeiáí])[ìòù] | ø[aeiouáéí] | (?<=[aeiouáéí])[øæ]
-    | ê(?![lmnpqrstvx]|ch|\b) | (?<=[ijz])ê | ñ(?![aeiouáéíóú]) | œ(?![iu])
-    | õ(?!e) | ã(?![eios]|\b)
-    )""",
-    re.VERBOSE | re.IGNORECASE,
-)
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
 _NO_RESULT = re.compile(rb'<c (?![^>]*t="str")[^>]*><f>[^<]*</f>(<v ?/>|<v></v>)?</c>')
@@ -112,8 +95,8 @@ def parse_json(raw: bytes) -> dict[str, Any]:
     return value
 
 
-def load(path: Path, options: Options) -> Content:
-    """Open a file by what it holds, whatever its name."""
+def load(path: Path, options: Options) -> tuple[Content, str | None]:
+    """Open a file by what it holds, whatever its name. Also gives its encoding, if it is text."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
@@ -121,15 +104,15 @@ def load(path: Path, options: Options) -> Content:
         raise unreadable(f"Cannot read {path}: {error.strerror}.") from None
     _check_size(len(data))
     if data.startswith(_WORKBOOK_STARTS):
-        return _sheets(data, options.sheet)
-    text = _text(data, options.encoding)
+        return _sheets(data, options.sheet), None
+    text, encoding = _text(data, options.encoding)
     if not text or text.isspace():
         raise unreadable(f"{path.name} is empty.")
     del data
     utf8 = text.encode()
     if _JSON_START.match(text) or path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
-        return Documents(_documents(utf8))
-    return [Grid(partial(_csv_rows, utf8, each), delimiter=each) for each in ",;\t|"]
+        return Documents(_documents(utf8)), encoding
+    return [Grid(partial(_csv_rows, utf8, each), delimiter=each) for each in ",;\t|"], encoding
 
 
 def write_csv(path: Path, rows: Iterable[Sequence[str]], delimiter: str = ",") -> None:
@@ -147,24 +130,14 @@ def _check_size(size_bytes: int) -> None:
         )
 
 
-def _text(data: bytes, encoding: str | None) -> str:
-    matches = charset_normalizer.from_bytes(
-        data, cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=math.inf
-    )
-    match = min(matches, key=lambda m: encoding or _ENCODINGS.index(m.encoding), default=None)
-    text = str(match or "").lstrip("\ufeff").rstrip("\x1a")
-    if not match or "\0" in text[:8]:
+def _text(data: bytes, named: str | None) -> tuple[str, str]:
+    text, encoding = decode(data, named) or ("", "")
+    if not encoding or "\0" in text[:8]:
         raise unreadable(
-            f"The file is not a workbook, nor text in {encoding or 'UTF-8 or Windows-1252'}. "
+            f"The file is not a workbook, nor text in {named or 'UTF-8 or Windows-1252'}. "
             "Save it as CSV UTF-8, or name its encoding, as in --encoding cp1250."
         )
-    if not encoding and match.encoding == "cp1252" and (odd := _GARBLED.search(text)):
-        sample = text[max(0, odd.start() - 10) : odd.end() + 10]
-        raise unreadable(
-            f"The file's encoding is unclear. If {sample!r} reads right, use --encoding cp1252. "
-            "If not, save it as CSV UTF-8, or name its encoding, as in --encoding cp1250."
-        )
-    return text
+    return text.rstrip("\x1a"), encoding
 
 
 def _csv_rows(utf8: bytes, delimiter: str) -> Rows:

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from phaseboard.contracts.errors import Invalid
+from phaseboard import Invalid
 from phaseboard.shop.imports.files import columns
 from phaseboard.shop.imports.files.formats import Content, Documents, load, parse_json
 from phaseboard.shop.imports.files.options import Options
@@ -40,6 +40,8 @@ class OrderFile(ABC):
     unread_columns: list[str]
     # The shop that its ids name, if any.
     source: str | None = None
+    # What its text was read as, such as "utf-8". A workbook has none.
+    encoding: str | None = None
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -73,15 +75,15 @@ def read_orders(
     A problem with the whole file raises `Invalid` here, before any order is read.
     """
     options = options or Options()
-    file = _open(Path(path), options, second)
+    loaded = [load(Path(each), options) for each in (path, second) if each is not None]
+    contents, encodings = zip(*loaded, strict=True)
+    file = _one_file(contents[0], options) if second is None else _two_files(contents, options)
     file.source = options.source
+    file.encoding = " and ".join(dict.fromkeys(filter(None, encodings))) or None
     return file
 
 
-def _open(path: Path, options: Options, second: Path | str | None) -> OrderFile:
-    content = load(path, options)
-    if second is not None:
-        return _two_files(content, load(Path(second), options), options)
+def _one_file(content: Content, options: Options) -> OrderFile:
     if isinstance(content, Documents):
         if not content.items or content.first().keys() & {"lines", "line_items"}:
             return _JsonFile(content, options)
@@ -90,8 +92,8 @@ def _open(path: Path, options: Options, second: Path | str | None) -> OrderFile:
     return _TableFile(Table(content, columns.ORDERS, options))
 
 
-def _two_files(one: Content, other: Content, options: Options) -> OrderFile:
-    tables = [Table(content, columns.ORDERS_OR_LINES, options) for content in (one, other)]
+def _two_files(contents: Iterable[Content], options: Options) -> OrderFile:
+    tables = [Table(content, columns.ORDERS_OR_LINES, options) for content in contents]
     lines, heads = sorted(tables, key=lambda table: "quantity" not in table.columns)
     if columns.ORDERS.missing(lines.columns) or "quantity" in heads.columns:
         raise Invalid(

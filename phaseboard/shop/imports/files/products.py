@@ -7,7 +7,7 @@ from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
-from phaseboard.contracts.errors import Invalid
+from phaseboard import Invalid
 from phaseboard.shop.imports.files import cells, columns
 from phaseboard.shop.imports.files.formats import load, write_csv
 from phaseboard.shop.imports.files.options import Options
@@ -39,10 +39,10 @@ class ProductFile:
 
     suffix = ".csv"
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, encoding: str | None) -> None:
         table.check_mapping()
         require_currency(table)
-        self._table = table
+        self._table, self.encoding = table, encoding
         self.unread_columns = table.unread()
         self._groups: dict[str, list[int]] = {}
         for index, line in enumerate(table.lines):
@@ -101,7 +101,8 @@ class ProductFile:
 def read_products(path: Path | str, options: Options | None = None) -> ProductFile:
     """Open a file of products. A problem with the whole file raises `Invalid` here."""
     options = options or Options()
-    return ProductFile(Table(load(Path(path), options), columns.PRODUCTS, options))
+    content, encoding = load(Path(path), options)
+    return ProductFile(Table(content, columns.PRODUCTS, options), encoding)
 
 
 @dataclass(slots=True)

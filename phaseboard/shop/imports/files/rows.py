@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
-from phaseboard.contracts.errors import Invalid
+from phaseboard import Invalid
 from phaseboard.ext.values import from_minor
 from phaseboard.shop.imports.files import cells, columns
 from phaseboard.shop.imports.files.cells import bad

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from msgspec import msgpack
 
-from phaseboard.contracts.errors import Invalid
+from phaseboard import Invalid
 from phaseboard.shop.imports.files import cells, columns
 from phaseboard.shop.imports.files.columns import REASON, Layout, squash
 from phaseboard.shop.imports.files.formats import (
