@@ -1,9 +1,4 @@
-"""Test an App on the real engine, from ordinary synchronous tests.
-
-with TestBoard(app) as board:
-    case = board.run(Request(units=500))
-    case.approve().expect("ordered")
-"""
+"""An App on a private Redis and SQLite, whose agents work only when a test says so."""
 
 import asyncio
 import itertools
@@ -34,8 +29,6 @@ from phaseboard.storage.database import Database
 from phaseboard.storage.redis_server import RedisServer
 from phaseboard.testing.crashes import Crash
 from phaseboard.testing.live_case import LiveCase
-
-__all__ = ["LiveCase", "TestBoard", "crash_at_every_step"]
 
 T = TypeVar("T")
 

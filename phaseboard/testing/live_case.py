@@ -14,7 +14,7 @@ from phaseboard.engine.approvals import decide, list_approvals
 from phaseboard.phases.case import Case, Reason
 
 if TYPE_CHECKING:
-    from phaseboard.testing import TestBoard
+    from phaseboard.testing.board import TestBoard
 
 R = TypeVar("R", bound=BaseModel)
 

@@ -23,7 +23,7 @@ def test_the_kit_skips_backoff_unless_told_not_to_and_leaves_an_outage_waiting(o
 
 
 def test_the_kit_names_a_workflow_that_goes_in_circles(open_board, monkeypatch):
-    monkeypatch.setattr("phaseboard.testing.MAX_ROUNDS", 5)
+    monkeypatch.setattr("phaseboard.testing.board.MAX_ROUNDS", 5)
     edges = [Edge("work", when=bool), "ok"]
     with pytest.raises(AssertionError, match="still move in small@1 'work'"):
         open_board(small_app(act=lambda case, _: case.input, edges=edges)).run(Sum(amount=0))
