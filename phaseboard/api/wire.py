@@ -67,6 +67,7 @@ class JsonResponse(Response):
     media_type = "application/json"
 
     def render(self, content: Any) -> bytes:
+        """The body."""
         return msgspec.json.encode(content)
 
 

@@ -25,6 +25,10 @@ _WITH_OUR_ID = ("approval_requested", "approval_closed", "approval_lapsed", "dec
 _COUNTS = ("_ms", "_seconds", "_tokens", "_minor")
 
 
+def _nothing(_: object) -> None:
+    """None of the input stays."""
+
+
 @dataclass(frozen=True)
 class Keep:
     """What a workflow vouches to be free of personal data, so that an erasure leaves it.
@@ -35,7 +39,7 @@ class Keep:
     """
 
     # Given the input, what stays of it.
-    input: Callable[[Any], Any] = lambda _: None
+    input: Callable[[Any], Any] = _nothing
     # Its results, and the arguments and outputs of the calls that ran, apart from their reasons.
     work: bool = False
     # The names of the events' fields, the labels and the signals that stay.

@@ -43,6 +43,7 @@ class CasePlace(msgspec.Struct, gc=False):
 
     @property
     def id(self) -> str:
+        """The id that the case was submitted under."""
         return CaseKey.parse(self.key).id
 
 

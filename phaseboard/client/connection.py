@@ -74,6 +74,7 @@ class Connection:
         self.close()
 
     def close(self) -> None:
+        """Close its connections. A `with` block does this for you."""
         self._http.close()
 
     def healthy(self) -> bool:

@@ -2,6 +2,8 @@
 
 
 class Error(Exception):
+    """The base of all of ours: `Error("no_funds", "The account is empty.")`. Catch it by `code`."""
+
     def __init__(self, code: str, message: str) -> None:
         super().__init__(code, message)
         self.code = str(code)
@@ -32,7 +34,10 @@ class Misconfigured(Error):
 
 
 class Outage(Error):
-    """Something we depend on is away. The case tries again later and uses up no attempt."""
+    """Something we depend on is away. The case tries again later and uses up no attempt.
+
+    raise Outage("bank_down", "The bank does not answer.")
+    """
 
 
 class Overloaded(Outage):
@@ -40,7 +45,10 @@ class Overloaded(Outage):
 
 
 class Refused(Error):
-    """A call was turned down and had no effect. A tool may raise this itself."""
+    """A call was turned down and had no effect. A tool may raise this itself.
+
+    raise Refused("frozen", "The account is frozen.")
+    """
 
 
 def first_cause(error: BaseException) -> BaseException:

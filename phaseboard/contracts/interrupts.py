@@ -10,7 +10,11 @@ class Interrupt(BaseException):
 
 
 class Wait(Interrupt):
-    """Hold no worker until the case is woken or `seconds` pass. Then the agent starts again."""
+    """Hold no worker until the case is woken or `seconds` pass. Then the agent starts again.
+
+    if not case.signal("delivered"):
+        raise Wait("delivery", seconds=86_400)
+    """
 
     def __init__(self, on: str, seconds: float | None = None) -> None:
         if not _WORD.fullmatch(on):
@@ -30,8 +34,11 @@ class _Explained(Interrupt):
 
 
 class Park(_Explained):
-    """Hand the case to a person, who may retry or cancel it."""
+    """Hand the case to a person, who may retry or cancel it: `raise Park("odd", "Please look.")`."""
 
 
 class Undo(_Explained):
-    """Give up: take the phase's undo edge, or its error route if it has none."""
+    """Give up: take the phase's undo edge, or its error route if it has none.
+
+    raise Undo("too_late", "The offer has lapsed.")
+    """

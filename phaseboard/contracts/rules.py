@@ -36,7 +36,13 @@ CALLER: ContextVar[str | None] = ContextVar("caller", default=None)
 
 
 class Violation(Refused):
-    """A contract or a gate said no. `expected` holds the right values, where they are known."""
+    """A contract or a gate said no. `expected` holds the right values, where they are known.
+
+    try:
+        await tools.call(pay, guess)
+    except Violation as refusal:
+        await tools.call(pay, refusal.corrected(guess))
+    """
 
     def __init__(
         self,
@@ -70,6 +76,7 @@ class Violation(Refused):
         return args.model_validate_json(text, by_alias=True, by_name=True)
 
     def event(self, *, observed: bool = False) -> Refusal:
+        """As the audit log keeps it."""
         return {
             "type": "observed" if observed else "refusal",
             "code": self.code,
@@ -178,6 +185,7 @@ def leaves(tree: object) -> Iterable[object]:
 
 
 def describe(error: BaseException) -> str:
+    """Any exception on one short line, without the values that pydantic's would quote."""
     if isinstance(error, ValidationError):
         return describe_invalid(error.errors(include_input=False))
     return printable(f"{type(error).__name__}: {error}".removesuffix(": "))

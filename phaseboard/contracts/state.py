@@ -14,6 +14,17 @@ P = ParamSpec("P")
 
 
 class State(Generic[S]):
+    """Typed facts that a case carries from phase to phase. Only named updates change them.
+
+        BUDGET = State(Budget(left=100))  # for Workflow(state=BUDGET)
+
+        @BUDGET.update
+        def spend(budget: Budget, amount: int) -> None:
+            budget.left -= amount
+
+    An agent then calls `case.update(spend, 30)`, and reads `case.state`.
+    """
+
     def __init__(self, initial: S, *, name: str | None = None, observe: bool = False) -> None:
         Declaration("A State").one(BaseModel, "an instance of a pydantic model", initial=initial)
         self.model = type(initial)
@@ -24,6 +35,7 @@ class State(Generic[S]):
         self.updates: dict[str, Callable[..., None]] = {}
 
     def invariant(self, test: Callable[[S], Verdict]) -> Callable[[S], Verdict]:
+        """A rule that must hold after every update, or the update is refused."""
         self.invariants.append(Rule.of(test))
         return test
 
@@ -35,6 +47,7 @@ class State(Generic[S]):
         return change
 
     def problems(self) -> list[str]:
+        """The invariants that the initial state breaks."""
         return [
             f"The initial {self.name} breaks '{rule.name}': {objection}"
             for rule in ([] if self.observe else self.invariants)
@@ -42,6 +55,7 @@ class State(Generic[S]):
         ]
 
     def read(self, stored: str | None) -> S:
+        """The state that this JSON holds or, with none, the initial one."""
         return self.model.model_validate_json(stored or self.initial)
 
     def apply(

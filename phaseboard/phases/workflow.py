@@ -35,7 +35,9 @@ class Named(Protocol):
 
 @dataclass(frozen=True)
 class Edge:
-    """Taken if `when(result)` holds; a phase's edges are tried in order.
+    """A way out of a phase, taken if `when(result)` holds. A phase's edges are tried in order.
+
+        edges=[Edge("paying", when=lambda checked: checked.covered), "declined"]
 
     `before` judges the case as the agent found it, and `after` with its result and new state.
     """
@@ -58,11 +60,19 @@ class Edge:
 
     @cached_property
     def rules(self) -> tuple[list[Rule], list[Rule]]:
+        """Its `before` and its `after`, as rules."""
         return list(map(Rule.of, self.before)), list(map(Rule.of, self.after))
 
 
 @dataclass(frozen=True)
 class Phase:
+    """A step of a workflow, in which one agent may call these tools and must give this result.
+
+        Phase("paying", tools=[pay], result=Receipt, edges=["paid"], on_error=PARK)
+
+    The result picks one of `edges`. Each is the name of a phase, or an `Edge`.
+    """
+
     name: str
     _: KW_ONLY
     result: type[BaseModel] | None = None
@@ -91,10 +101,12 @@ class Phase:
 
     @cached_property
     def routes(self) -> list[Edge]:
+        """Its `edges`, each as an `Edge`."""
         return [Edge(edge) if isinstance(edge, str) else edge for edge in self.edges]
 
     @cached_property
     def tool_names(self) -> list[str]:
+        """Its whitelist."""
         return [tool if isinstance(tool, str) else tool.name for tool in self.tools]
 
     @cached_property
@@ -106,7 +118,7 @@ class Phase:
 
 @dataclass(frozen=True)
 class Final:
-    """A phase in which a case ends. A person may run one that ended in a `failed` phase again."""
+    """A phase in which a case ends: `Final("paid")`. One that `failed` can be run again."""
 
     name: str
     _: KW_ONLY
@@ -115,7 +127,12 @@ class Final:
 
 @dataclass(frozen=True, eq=False)
 class Workflow(Generic[Input]):
-    """A case starts in the first phase."""
+    """A table of phases, along whose edges a case moves. A case starts in the first.
+
+        Workflow("refund", input=Refund, phases=[paying, Final("paid")])
+
+    Once it has run, a change to its phases, edges or tools needs a higher `version`.
+    """
 
     name: str
     _: KW_ONLY
@@ -140,21 +157,26 @@ class Workflow(Generic[Input]):
 
     @cached_property
     def table(self) -> str:
+        """The name of this version's table, such as "refund@1"."""
         return f"{self.name}@{self.version}"
 
     @cached_property
     def steps(self) -> dict[str, Phase]:
+        """The phases that an agent works in, by name."""
         return {phase.name: phase for phase in self.phases if isinstance(phase, Phase)}
 
     @cached_property
     def finals(self) -> dict[str, Final]:
+        """The phases in which a case ends, by name."""
         return {phase.name: phase for phase in self.phases if isinstance(phase, Final)}
 
     @property
     def start(self) -> str:
+        """The name of the first phase."""
         return self.phases[0].name
 
     def refuse_unknown_fields(self, given: object) -> None:
+        """Raise Invalid if a dict has a field that the input model lacks."""
         if (unknown := unknown_field(given, self._input_names)) is not None:
             message = f"The input of '{self.name}' has no field {unknown!r}."
             raise Invalid("invalid_request", message)

@@ -25,6 +25,10 @@ _READERS: dict[type, Callable[[Any], Any]] = {sa.Boolean: bool, sa.JSON: msgspec
 
 
 def table(name: str, *parts: sa.schema.SchemaItem, **options: Any) -> sa.Table:
+    """Declare a table for queries. A migration creates it.
+
+    claims = table("claims", column("id", Key, primary_key=True), column("cents", sa.BigInteger))
+    """
     return sa.Table(name, metadata, *parts, **options)
 
 

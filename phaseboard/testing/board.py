@@ -27,7 +27,7 @@ from phaseboard.engine.engine import Engine
 from phaseboard.storage import schema
 from phaseboard.storage.database import Database
 from phaseboard.storage.redis_server import RedisServer
-from phaseboard.testing.crashes import Crash
+from phaseboard.testing.crashes import CrashInjector
 from phaseboard.testing.live_case import LiveCase
 
 T = TypeVar("T")
@@ -40,7 +40,11 @@ MAX_OUTAGES = 5
 
 
 class TestBoard:
-    """An App on a private Redis and SQLite. Its agents work only while a method here runs."""
+    """An App on a private Redis and SQLite. Its agents work only while a method here runs.
+
+    with TestBoard(app) as board:
+        board.run(Refund(cents=2_500)).expect("paid")
+    """
 
     __test__ = False
 
@@ -58,7 +62,7 @@ class TestBoard:
         """`now` sets the clock. With `skip_backoff`, it jumps ahead to each retry."""
         self.app, self.skip_backoff = app, skip_backoff
         self._ids = itertools.count(1)
-        self._crash: Crash | None = None
+        self._crash: CrashInjector | None = None
         if not structlog.is_configured():  # its default tracebacks are slow, and pages long
             plain = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
             structlog.configure(processors=[plain])
@@ -88,16 +92,19 @@ class TestBoard:
         self.close()
 
     def close(self) -> None:
+        """Stop it, and remove its stores. A `with` block does this for you."""
         self._stack.close()
 
     @property
     def engine(self) -> Engine:
+        """The running App, for calling an operation: `board.wait(settle(board.engine, ...))`."""
         if not self._engines:
             raise RuntimeError("The TestBoard is closed. Read its cases inside the `with` block.")
         return self._engines[0]
 
     @property
     def now(self) -> datetime:
+        """The board's time, which `advance` moves."""
         return datetime.fromtimestamp(self.engine.board.now_ms() / 1000, UTC)
 
     def wait(self, work: Awaitable[T]) -> T:
@@ -133,6 +140,7 @@ class TestBoard:
         return case
 
     def case(self, id: str, workflow: str | None = None) -> LiveCase:
+        """A case that was submitted earlier. Name its workflow if the App has several."""
         return LiveCase(self, workflow or self._workflow_for(None), id)
 
     def step(self, agent: str) -> int:
@@ -184,7 +192,7 @@ class TestBoard:
         await self._start_engine()
         if crash_at is not None:  # the agents get an engine of their own to crash
             await self._start_engine()
-            self._crash = Crash(crash_at)
+            self._crash = CrashInjector(crash_at)
             self._crash.attach(self._engines[1])
 
     async def _start_engine(self) -> None:
@@ -219,7 +227,7 @@ class TestBoard:
                 )
                 if step.done():
                     break
-                # Not through a crash, which would freeze this task too.
+                # Not on an engine that is to crash, which would freeze this task too.
                 for partition in () if crash else self.engine.board.partitions:
                     await worker._renew(partition)
         finally:

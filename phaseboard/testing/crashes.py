@@ -9,8 +9,8 @@ from phaseboard.engine.engine import Engine
 from phaseboard.tools.executor import TurnOver
 
 
-class Crash:
-    """Once it has happened, the engine that it is fitted to writes nothing and runs no tool."""
+class CrashInjector:
+    """Once the crash has happened, its engine writes nothing and runs no tool."""
 
     def __init__(self, crash_at: int) -> None:
         self.steps: list[str] = []
@@ -20,12 +20,12 @@ class Crash:
         self._frozen: list[asyncio.Future[None]] = []
 
     def attach(self, engine: Engine) -> None:
-        fittings: list[tuple[object, str, Callable[..., Any]]] = [
+        wrappers: list[tuple[object, str, Callable[..., Any]]] = [
             (engine.toolbox, "run", self._tool),
             (engine.database, "transact", self._transaction),
             *((partition.link, "run", self._script) for partition in engine.board.partitions),
         ]
-        for owner, method, through in fittings:
+        for owner, method, through in wrappers:
             setattr(owner, method, partial(through, getattr(owner, method)))
 
     def release(self) -> None:

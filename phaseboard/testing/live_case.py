@@ -22,7 +22,10 @@ _UNTOLD = ("at", "actor", "type", "ms", "input_digest", "input_hash", "key", "ca
 
 
 class LiveCase:
-    """A case as it is now. Each action settles the board, and returns the case for the next."""
+    """A case on a TestBoard, as it is now. Each action settles the board, and returns the case.
+
+    board.run(Refund(cents=50_000)).expect(waiting_on="approval").approve().expect("paid")
+    """
 
     def __init__(self, board: "TestBoard", workflow: str, id: str) -> None:
         self.board, self.workflow, self.id = board, workflow, id
@@ -39,22 +42,27 @@ class LiveCase:
 
     @property
     def phase(self) -> str:
+        """The phase that it is in."""
         return self.read().current_phase
 
     @property
     def status(self) -> str:
+        """One of "ready", "working", "waiting", "parked" and "done"."""
         return self.read().status
 
     @property
     def waiting_on(self) -> str | None:
+        """What it waits for, such as "approval"."""
         return self.read().waiting_on
 
     @property
     def reason(self) -> Reason | None:
+        """Why it is parked, or went the way it did."""
         return self.read().reason
 
     @property
     def state(self) -> Any:
+        """Its workflow's state."""
         return self.read().state
 
     @property
@@ -71,6 +79,7 @@ class LiveCase:
         raise AssertionError(f"No approval is open.\n{self.story()}")
 
     def result(self, kind: type[R], phase: str | None = None) -> R:
+        """The result of that type. Fails with its history if there is none."""
         try:
             return self.read().result(kind, phase)
         except LookupError as error:
@@ -108,15 +117,19 @@ class LiveCase:
     def approve(
         self, *, by: str = "approver", note: str | None = None, edit: dict[str, Any] | None = None
     ) -> Self:
+        """Approve its open request. `edit` changes arguments, as in `edit={"cents": 500}`."""
         return self._decide("approve", by, note, edit)
 
     def reject(self, *, by: str = "approver", note: str | None = None) -> Self:
+        """Reject its open request."""
         return self._decide("reject", by, note, None)
 
     def cancel(self, *, by: str = "test") -> Self:
+        """Cancel it. Raises Conflict if that is refused."""
         return self._manage(cases.cancel_case, by)
 
     def retry(self, *, by: str = "test") -> Self:
+        """Let it go on if it is parked, or run it again if it has failed."""
         return self._manage(cases.retry_case, by)
 
     def signal(self, name: str, payload: object = True, *, by: str = "test") -> Self:

@@ -14,13 +14,17 @@ T = TypeVar("T")
 
 
 class Resources:
-    """Clients, settings and the like, by type. Each is made once per process, on first use."""
+    """Clients, settings and the like, by type. Each is made once per process, on first use.
+
+    app.provide(Bank, lambda resources: Bank(resources.use(BankSettings).url))
+    """
 
     def __init__(self, makers: Mapping[Any, Callable[["Resources"], Any]], *made: object) -> None:
         self._makers = makers
         self._made: dict[Any, Any] = {type(thing): thing for thing in made}
 
     def use(self, kind: Callable[..., T]) -> T:
+        """The one thing of that type."""
         if kind not in self._made:
             if kind not in self._makers:
                 raise LookupError(f"The App provides no {kind.__name__}: see App.provide.")
@@ -28,6 +32,7 @@ class Resources:
         return cast(T, self._made[kind])
 
     async def close(self) -> None:
+        """Await the `aclose` of each thing that was made. The engine does this as it stops."""
         for kind, thing in list(self._made.items()):
             if kind in self._makers and hasattr(thing, "aclose"):
                 await thing.aclose()
@@ -35,6 +40,15 @@ class Resources:
 
 @dataclass(slots=True)
 class Call(Generic[Args]):
+    """One call of a tool, which the tool and its gates get if they take a second argument.
+
+        @tool(idempotent=True)
+        def pay(args: Payment, call: Call[Payment]) -> Receipt:
+            return call.use(Bank).send(args, idempotency_key=call.key)
+
+    `args` are the checked arguments, and `case` is the case that the call is made for.
+    """
+
     args: Args
     case: Case
     # The same however often the step runs. Pass it on as an idempotency key. Empty for a read.
@@ -42,4 +56,5 @@ class Call(Generic[Args]):
     resources: Resources
 
     def use(self, kind: Callable[..., T]) -> T:
+        """Something that the App provides: see `App.provide`."""
         return self.resources.use(kind)

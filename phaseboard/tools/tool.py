@@ -57,7 +57,14 @@ class Gate:
 
 @dataclass(eq=False, kw_only=True)
 class Tool(Generic[Args, Output]):
-    """By default a tool is taken to have effects that must not be repeated."""
+    """A function with its contract and gates. `@tool` makes one, and its methods add the guards.
+
+        @pay.authority_gate
+        def small(args: Payment) -> bool:
+            return args.cents <= 10_000
+
+    By default a tool is taken to have effects that must not be repeated.
+    """
 
     function: Callable[..., Any]
     name: str = ""
@@ -196,7 +203,13 @@ def tool(function: Function[Args, Output], /) -> Tool[Args, Output]: ...
 @overload
 def tool(**options: Unpack[Options]) -> _Decorator: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[Options]) -> Any:
-    """Make a tool of `def name(args: Model) -> Output`, which may also take `call`, or be async."""
+    """Make a tool of `def name(args: Model) -> Output`, which may also take `call`, or be async.
+
+        @tool(idempotent=True)
+        def pay(args: Payment, call: Call[Payment]) -> Receipt: ...
+
+    The options are the fields of `Tool`.
+    """
     return _Decorator(options)(function) if function else _Decorator(options)
 
 
@@ -207,7 +220,10 @@ def batch_tool(
 ]:
     """Make a tool of a function over the calls made at the same moment, with an outcome for each.
 
-    Its return type is `list[Output | BaseException]`. Agents and gates still see one call.
+        @batch_tool(idempotent=True)
+        async def reserve(calls: list[Call[Wanted]]) -> list[Held | BaseException]: ...
+
+    Agents and gates still see one call.
     """
     return lambda function: Tool(function=function, batch=True, **options)
 

@@ -27,6 +27,7 @@ R = TypeVar("R", bound=BaseModel)
 
 
 def whole_case(case: Case, _: Tools) -> object:
+    """What a model is shown by default: the input, and the earlier results."""
     earlier = {"results": case.results} if case.results else {}
     return {"input": case.input} | earlier
 

@@ -68,6 +68,7 @@ class Model:
         self._connection: asyncio.Future[tuple[Any, Any]] | None = None
 
     async def ask(self, request: Request, max_tokens: int, seconds: float) -> Answer:
+        """One request, within the limits. Agents go through a `Gateway` instead."""
         loop = asyncio.get_running_loop()
         if self._connection is None or self._connection.get_loop() is not loop:
             # The import takes seconds, in which the worker must go on renewing its leases.
@@ -108,6 +109,11 @@ class Model:
 
 
 class Gateway:
+    """The way to a model, with a cache, masking of personal data, and models to fall back on.
+
+    ModelAgent(Gateway("openai:NAME", "anthropic:NAME"), prompt)
+    """
+
     def __init__(
         self,
         model: "Model | str | Client",

@@ -29,12 +29,16 @@ class Noted(BaseModel):
 
 
 class Memory(Generic[S]):
-    """Whose memory it is follows from the case's `customer` label, never from a model's word."""
+    """Typed facts that outlast a case: `ModelAgent(..., memory=[Memory(State(Likes()))])`.
+
+    Whose memory it is follows from the case's `customer` label, never from a model's word.
+    """
 
     def __init__(self, contract: State[S], *, per_case: bool = False) -> None:
         self.contract, self.name, self._per_case = contract, contract.name, per_case
 
     async def read(self, case: Case, tools: Tools | Call[Any]) -> S:
+        """The facts kept for this case's customer."""
         database = tools.use(Database)
         stored = await database.read(store.get, store.owner_of(case), self._row(case), case.now_ms)
         return self.contract.read(stored)

@@ -79,6 +79,7 @@ class PlanAgent(ModelAgent):
             return await _execute(plan.on_error, tools, f"{scope}/on_error")
 
     async def sound_plan(self, plan: Plan, evidence: Evidence) -> Verdict:
+        """The verifier that every plan passes first."""
         case, known = evidence.case, {tool.name: tool for tool in evidence.tools.approved}
         result = case.workflow.steps[case.current_phase].result
         assert result

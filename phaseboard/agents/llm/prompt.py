@@ -25,7 +25,10 @@ class Example(BaseModel):
 
 
 class Prompt(BaseModel):
-    """It has no slots to fill: a case's data always travels in a message of its own."""
+    """Versioned instructions for a model: `Prompt.load("quoting.toml")`, or made in code.
+
+    It has no slots to fill: a case's data always travels in a message of its own.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -54,6 +57,7 @@ class Prompt(BaseModel):
 
     @cached_property
     def text(self) -> str:
+        """The instructions and the rubric, as the model gets them."""
         rubric = "\n- ".join(["A good answer meets all of these:", *self.rubric])
         parts = [self.instructions.strip(), self.rubric and rubric, _DATA_IS_DATA]
         return "\n\n".join(part for part in parts if part)

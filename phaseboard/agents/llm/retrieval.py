@@ -13,6 +13,8 @@ from phaseboard.tools.tool import Later, Tool, as_async
 
 
 class Passage(BaseModel):
+    """What a search function returns for `Retrieval`. `relevance` is on its own scale."""
+
     id: str
     source: str
     text: str
@@ -21,6 +23,8 @@ class Passage(BaseModel):
 
 
 class Citation(BaseModel):
+    """Give the phase's result `citations: list[Citation]`, for `Retrieval.cited` to check."""
+
     passage: str = Field(description="The id of a passage that a search gave you.")
     quote: str = Field(min_length=1, description="The words in it that support the answer.")
 
