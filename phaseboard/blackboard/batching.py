@@ -13,7 +13,14 @@ Answer = TypeVar("Answer")
 
 
 class Batcher(Generic[Item, Answer]):
-    """One batch is served at a time, so the next grows for as long as this one takes."""
+    """Turns calls made at the same moment into one call of `serve`, such as one transaction.
+
+        save = Batcher[Claim, bool](lambda claims: database.write(save_claims, claims))
+        is_new = await save(claim)
+
+    `serve` returns an answer or an exception for each item. One batch is served at a time, so the
+    next grows for as long as this one takes, until the `size`s of its items add up to `limit`.
+    """
 
     def __init__(
         self,
@@ -35,6 +42,7 @@ class Batcher(Generic[Item, Answer]):
         return future
 
     def close(self) -> None:
+        """Cancel the calls that are under way or waiting."""
         if self._task:
             self._task.cancel()
 

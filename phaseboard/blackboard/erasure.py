@@ -32,7 +32,10 @@ _CALL = re.compile(r"\d+/\d+/\D")
 
 
 def labelled(conn: sa.Connection, name: str, values: Iterable[str]) -> set[str]:
-    """The keys of the cases, of any workflow there has been, that have such a label."""
+    """The keys of the cases, of any workflow there has been, that have such a label.
+
+    keys = labelled(conn, "customer", ["c7"])
+    """
     names = conn.scalars(sa.select(tables.workflow_tables.c.name))
     workflows = {workflow_of(table) for table in names}
     wanted = [queries.label(each, name, value) for value in values for each in workflows]

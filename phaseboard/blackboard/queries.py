@@ -1,7 +1,7 @@
 """Finds and sums cases in SQL, for any workflow, at a cost that does not grow with the archive."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
@@ -10,7 +10,8 @@ import sqlalchemy as sa
 
 from phaseboard.blackboard import totals
 from phaseboard.blackboard.records import INITIAL, CaseKey
-from phaseboard.blackboard.tables import CaseRow, cases, labels
+from phaseboard.blackboard.tables import CaseRow, cases, facts, labels
+from phaseboard.contracts.errors import Invalid
 from phaseboard.contracts.statuses import Status
 from phaseboard.storage import rows
 from phaseboard.storage.paging import Page, read_time_cursor, time_cursor
@@ -70,6 +71,53 @@ def search(conn: sa.Connection, wanted: Search) -> Page[CaseRow]:
     page = Page.cut(found, wanted.limit, lambda row: time_cursor(row.accepted_us, row.key))
     # A case that moved between two of the queries was found twice.
     return Page(list({row.key: row for row in page.items}.values()), page.next)
+
+
+def oldest_first(
+    conn: sa.Connection,
+    workflow: str,
+    places: Iterable[tuple[str, Status]],
+    cursor: str | None,
+    limit: int,
+    reason: str | None = None,
+) -> Page[str]:
+    """The ids of the archived cases in any of these (phase, status) pairs. `reason` is a code.
+
+    page = oldest_first(conn, "claim", [("paying", "parked")], cursor, 100)
+    """
+    at, key = cases.c.accepted_us, cases.c.key
+    query = sa.select(at, key).order_by(at, key).limit(limit + 1)
+    if cursor:
+        last_us, last_key = read_time_cursor(cursor)
+        if not last_key:
+            raise Invalid("bad_cursor", "The cursor is not one that an earlier page gave.")
+        query = query.where(at >= last_us, (at > last_us) | (key > last_key))
+    if reason:
+        query = query.where(cases.c.reason_code == reason)
+    queries = (query.where(in_group((workflow, phase, status))) for phase, status in places)
+    found = sorted({(row.accepted_us, row.key) for each in queries for row in conn.execute(each)})
+    page = Page.cut(found, limit, lambda last: time_cursor(*last))
+    return Page([CaseKey.parse(text).id for _, text in page.items], page.next)
+
+
+def in_workflow(workflow: str) -> sa.ColumnElement[bool]:
+    """The condition for a workflow's rows of `cases`, as a range of keys that is quick to page.
+
+    page_by_key(conn, CaseRow, sa.select(cases).where(in_workflow("claim")), cases.c.key, None, 500)
+    """
+    start = CaseKey(workflow, "").text
+    return (cases.c.key > start) & (cases.c.key < start + "\U0010ffff")
+
+
+def installation_id(conn: sa.Connection) -> str:
+    """Random text that tells this installation from any other. A restore keeps it."""
+    return str(conn.scalar(sa.select(facts.c.value).filter_by(name="installation")))
+
+
+def restored_ms(conn: sa.Connection) -> int | None:
+    """When this database was last restored from a backup, or None if it never was."""
+    text = conn.scalar(sa.select(facts.c.value).filter_by(name="restored_ms"))
+    return None if text is None else int(text)
 
 
 def sums(conn: sa.Connection, workflow: str) -> Sums:

@@ -4,6 +4,7 @@ from phaseboard.api.access import allowed
 from phaseboard.api.cases import CaseFilters
 from phaseboard.api.wire import (
     BATCH_LIMIT,
+    MAX_WAIT_SECONDS,
     Body,
     Filter,
     JsonResponse,
@@ -16,6 +17,7 @@ from phaseboard.api.wire import (
 
 __all__ = [
     "BATCH_LIMIT",
+    "MAX_WAIT_SECONDS",
     "Body",
     "CaseFilters",
     "Filter",

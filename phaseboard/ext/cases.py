@@ -1,10 +1,27 @@
-"""Operations with their permissions, the engine that they run on, and hooks on cases."""
+"""Operations with their permissions, the engine that they run on, and hooks on cases.
 
+`cases` is the SQL table with a `CaseRow` for every case ever accepted. Read it, and never write
+it. It may lag behind the board until `engine.catch_up()`, and a case that is too new for it to
+know more of is in the phase `INITIAL`.
+"""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from phaseboard.blackboard.batching import Batcher
+from phaseboard.blackboard.erasure import labelled
 from phaseboard.blackboard.outbox import Outbox
-from phaseboard.blackboard.queries import Search
-from phaseboard.blackboard.records import CaseKey, Submission, timestamp
+from phaseboard.blackboard.queries import (
+    Search,
+    in_workflow,
+    installation_id,
+    oldest_first,
+    restored_ms,
+)
+from phaseboard.blackboard.records import INITIAL, CaseKey, Submission, timestamp
 from phaseboard.blackboard.scrubbing import ERASED, Keep
-from phaseboard.blackboard.tables import CaseRow
+from phaseboard.blackboard.tables import CaseRow, cases
 from phaseboard.contracts.statuses import Status
 from phaseboard.engine.access import (
     ADMINISTER,
@@ -28,16 +45,19 @@ from phaseboard.engine.cases import (
     submit_cases,
     summarize,
 )
-from phaseboard.engine.engine import Engine
+from phaseboard.engine.engine import Engine, labels_of
 from phaseboard.engine.erasure import Eraser, Erasure
+from phaseboard.phases.workflow import Workflow
 
 __all__ = [
     "ADMINISTER",
     "APPROVE",
     "ERASED",
+    "INITIAL",
     "MANAGE",
     "READ",
     "SUBMIT",
+    "Batcher",
     "Caller",
     "CaseKey",
     "CaseRow",
@@ -52,14 +72,32 @@ __all__ = [
     "Submission",
     "cancel_case",
     "case_events",
+    "cases",
     "get_case",
+    "in_workflow",
+    "installation_id",
+    "labelled",
     "list_cases",
+    "oldest_first",
     "operation",
     "progress_answer",
     "reason_answer",
+    "restored_ms",
     "retry_case",
     "submit_case",
     "submit_cases",
     "summarize",
     "timestamp",
+    "unchecked_submission",
 ]
+
+
+def unchecked_submission(
+    workflow: Workflow[Any], case_id: str, given: BaseModel, actor: str
+) -> Submission:
+    """A case that the App opens itself. It skips `before_submit` and the checks of id and size.
+
+    outbox.accept([unchecked_submission(PAYOUT, claim.id, Payout(cents=2_500), caller.name)])
+    """
+    text, labels = given.model_dump_json(), labels_of(workflow, given)
+    return Submission(workflow.name, workflow.table, case_id, text, labels, actor)
