@@ -34,7 +34,7 @@ class _Explained(Interrupt):
 
 
 class Park(_Explained):
-    """Hand the case to a person, who may retry or cancel it: `raise Park("odd", "Please look.")`."""
+    """Hand the case to a person, who may retry or cancel it: `raise Park(code, message)`."""
 
 
 class Undo(_Explained):

@@ -47,3 +47,9 @@ def test_the_kit_says_when_its_board_is_closed():
         case = board.run(Sum(amount=1))
     with pytest.raises(RuntimeError, match="is closed"):
         case.expect("ok")
+
+
+def test_a_claim_that_finds_nothing_is_no_step_to_crash_at():
+    pay, _ = payer(idempotent=True)
+    steps = crash_at_every_step(small_app(pay), lambda board: board.run(Sum(amount=7)))
+    assert len([step for step in steps if "claim" in step]) == 1
