@@ -1,6 +1,6 @@
 """Erasing a person's data. It reaches every store, so the operation stands here, above them all."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Annotated, Self
 
 import sqlalchemy as sa
@@ -11,13 +11,15 @@ from phaseboard.api import wire
 from phaseboard.api.access import allowed
 from phaseboard.blackboard import erasure, tables
 from phaseboard.blackboard.outbox import Outbox
+from phaseboard.blackboard.records import CaseKey
 from phaseboard.client.answers import Erased
-from phaseboard.contracts.errors import NotFound
+from phaseboard.contracts.errors import Conflict, NotFound
 from phaseboard.engine.access import ADMINISTER, Caller, operation
 from phaseboard.engine.engine import MAX_LABEL_LENGTH, Engine
 from phaseboard.engine.erasure import Eraser, Erasure
 from phaseboard.jobs.erasure import JobEraser
-from phaseboard.storage import rows
+from phaseboard.storage import app_schemas, rows
+from phaseboard.storage.app_schemas import Schema
 
 # Cases to a transaction. Every other writer waits for SQLite's one write lock meanwhile.
 PAGE = 100
@@ -53,6 +55,7 @@ async def erase(engine: Engine, caller: Caller, asked: ErasureRequest) -> Erased
     await board.catch_up()  # which also takes finished cases out of Redis
     found = await engine.read(_find, asked, erasers)
     keys = sorted(found.keys)
+    await engine.read(_require_apps, keys, engine.app.parts(Schema))
     if asked.dry_run:
         return {"cases": len(keys), "notes": found.notes}
 
@@ -79,6 +82,19 @@ async def erase_personal_data(
     request: Request, caller: Annotated[Caller, allowed(erase)], asked: ErasureRequest
 ) -> Erased:
     return await erase(wire.engine_of(request), caller, asked)
+
+
+def _require_apps(conn: sa.Connection, keys: Collection[str], loaded: Sequence[Schema]) -> None:
+    """Only an App's eraser knows what its tables hold, and an erased case is not found again."""
+    reached, names = {CaseKey.parse(key).workflow for key in keys}, {each.name for each in loaded}
+    for stored in app_schemas.read(conn).values():
+        if stored.name not in names and (workflows := reached.intersection(stored.workflows)):
+            raise Conflict(
+                "app_not_loaded",
+                f"This would reach cases of {min(workflows)!r}, whose App has tables of its own "
+                f"(the schema {stored.name!r}) and is not loaded. Nothing was erased. Start the "
+                "server with that App, then erase.",
+            )
 
 
 def _find(conn: sa.Connection, asked: ErasureRequest, erasers: Sequence[Eraser]) -> Erasure:

@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -19,7 +19,7 @@ from phaseboard.blackboard.link import Link
 from phaseboard.blackboard.partition import Partition, as_fields
 from phaseboard.blackboard.records import INITIAL, Controls, as_text
 from phaseboard.contracts.errors import Misconfigured
-from phaseboard.storage import rows, schema
+from phaseboard.storage import rows
 
 REDIS_FORMAT = 1
 _NEVER_OPENED = "0-0"
@@ -33,11 +33,15 @@ class _StoredTable(msgspec.Struct):
     definition: str
 
 
-async def open_board(board: Blackboard, definitions: Mapping[str, dict[str, Any]]) -> None:
-    """Check both servers, migrate SQL and publish the tables. Safe to run in many processes."""
+async def open_board(
+    board: Blackboard,
+    definitions: Mapping[str, dict[str, Any]],
+    migrate: Callable[[sa.Connection], None],
+) -> None:
+    """Check both servers, run `migrate` and publish the tables. Safe in many processes at once."""
     for partition in board.partitions:
         await _require_durable(partition.link)
-    await board.database.write(schema.migrate)
+    await asyncio.to_thread(board.database.alter, migrate)
     installation = await board.database.write(_enrol, board.config)
     for partition, archive in zip(board.partitions, board.archives, strict=True):
         await _require_ours(partition.link, installation)

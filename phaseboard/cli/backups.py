@@ -18,15 +18,17 @@ from phaseboard.blackboard.config import Config
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.blackboard.records import timestamp
 from phaseboard.blackboard.register import Register
+from phaseboard.blackboard.restored import RestoreHook
 from phaseboard.cli import stores
 from phaseboard.cli.context import Setup
 from phaseboard.cli.folder import DataFolder
-from phaseboard.cli.options import Data
+from phaseboard.cli.options import Apps, Data, NoOrders
 from phaseboard.cli.output import count, say, warn
 from phaseboard.contracts.errors import Invalid, Misconfigured
-from phaseboard.shop.fulfillment.restoring import hold_open_orders
+from phaseboard.engine.app import App
 from phaseboard.storage import backup as files
 from phaseboard.storage import schema
+from phaseboard.storage.app_schemas import Schema
 from phaseboard.storage.database import Database
 
 File = Annotated[Path, Argument(metavar="FILE")]
@@ -71,11 +73,12 @@ def backup(
         warn(f"These tables are not phaseboard's, and were left out: {', '.join(others)}.")
 
 
-def restore(file: File, data: Data = None) -> None:
+def restore(file: File, data: Data = None, apps: Apps = None, no_orders: NoOrders = False) -> None:
     """Makes a new data folder, or fills the empty database at PHASEBOARD_DATABASE_URL. Stop the
-    old system for good before you start the restored one.
+    old system for good before you start the restored one. Name the Apps as you do for `up`, since
+    their migrations make their tables.
     """
-    setup = Setup.read(data, join=False)
+    setup = Setup.read(data, apps, no_orders, join=False)
     folder, header = setup.folder, files.read_header(file)
     if folder.in_use:
         message = f"{folder} already holds phaseboard's data. Name a new folder with --data."
@@ -86,6 +89,7 @@ def restore(file: File, data: Data = None) -> None:
         message = f"Set PHASEBOARD_AUDIT_KEY to the audit key of the system that {file} is from."
         raise Misconfigured("audit_key", message)
     files.check(file, key.encode())
+    app = setup.app
 
     with _staging(folder) as staging:
         built = staging / folder.database.name
@@ -96,27 +100,31 @@ def restore(file: File, data: Data = None) -> None:
             (staging / folder.demo_mark.name).touch()
         with closing(Database(url)) as database:
             config = Config("", url, key.encode())
-            counts, under_way, held = database.transact(_load, file, header, config)
+            counts, notes = database.alter(_load, file, header, config, app)
         for name in (stores.KEY_FILE, folder.demo_mark.name, built.name):
             if (staging / name).exists():
                 _put_in_place(staging / name, folder.path / name)
 
     say(f"Restored {_contents(counts)}, as they were at {timestamp(header.taken_ms)}.")
-    say(f"Of {count(under_way, 'case')} under way, {held:,} are orders held as possibly shipped.")
+    for note in notes:
+        say(note)
     say("The admin token is not part of a backup. Repeat any later erasure or revoked token.")
-    demo = " --demo" if header.demo else ""
-    say(f"Start it with: phaseboard up{demo} --data {shlex.quote(str(folder))}")
+    options = ["--demo"] if header.demo else []
+    options += [word for spec in apps or () for word in ("--app", spec)]
+    options += ["--no-orders"] if no_orders else []
+    say(f"Start it with: {shlex.join(['phaseboard', 'up', *options, '--data', str(folder)])}")
 
 
 def _load(
-    conn: sa.Connection, file: Path, header: files.Header, config: Config
-) -> tuple[Counter[str], int, int]:
-    counts, now_ms = files.load(conn, file, header), _now_ms()
+    conn: sa.Connection, file: Path, header: files.Header, config: Config, app: App
+) -> tuple[Counter[str], list[str]]:
+    """Returns the number of rows of each table, and what the App's hooks have to say."""
+    counts, now_ms = files.load(conn, file, header, app.parts(Schema)), _now_ms()
     under_way = restored.mark(conn, config.audit_key, now_ms, header.taken_ms)
     outbox = Outbox(conn, Register(config), now_ms)
-    held = hold_open_orders(conn, outbox)
+    notes = [hook.function(conn, outbox, under_way) for hook in app.parts(RestoreHook)]
     outbox.save()
-    return counts, under_way, held
+    return counts, [note for note in notes if note]
 
 
 def _require_replaceable(file: Path) -> None:

@@ -25,6 +25,8 @@ from phaseboard.contracts.statuses import SETTLED
 from phaseboard.engine.app import App
 from phaseboard.phases.case import Case
 from phaseboard.phases.workflow import Final, Workflow
+from phaseboard.storage import schema
+from phaseboard.storage.app_schemas import Schema
 from phaseboard.storage.paging import Page
 from phaseboard.tools.call import Resources
 from phaseboard.tools.toolbox import Toolbox
@@ -64,7 +66,7 @@ class Engine:
 
     async def open(self) -> None:
         """Check Redis and SQL, migrate, and publish the App's tables."""
-        await opening.open_board(self.board, self.app.definitions())
+        await opening.open_board(self.board, self.app.definitions(), self._migrate)
 
     async def close(self) -> None:
         """Let go of every connection, and of what the App provides."""
@@ -221,6 +223,10 @@ class Engine:
         except Outage as outage:
             if outage.code.startswith("database"):
                 raise
+
+    def _migrate(self, conn: sa.Connection) -> None:
+        schemas = self.app.parts(Schema)
+        schema.migrate(conn, schemas, {each.name: self.app.workflows for each in schemas})
 
     def _case(self, key: str, stored: CaseHash) -> Case:
         workflow = self.app.tables.get(stored.table)

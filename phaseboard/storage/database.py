@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import os
+import sqlite3
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ CONNECTIONS = 6
 # Two writers that insert one key, or deadlock, both succeed when the loser starts again.
 RACE_TRIES = 5
 _RACES = {"23505", "40001", "40P01"}
+_OLDEST_SQLITE = (3, 35)  # the first with RETURNING
 
 _SQLITE = (
     "PRAGMA journal_mode=WAL",
@@ -40,6 +42,16 @@ _POSTGRES = (
 
 
 class Database:
+    """The SQL database that phaseboard and every App share. A tool gets it by `call.use(Database)`.
+
+        def pay(conn, claim_id):
+            conn.execute(claims.update().filter_by(id=claim_id).values(paid=True))
+
+        await call.use(Database).write(pay, "c7")
+
+    `conn` is a SQLAlchemy connection. While the database is down, each method raises Outage.
+    """
+
     def __init__(self, url: str) -> None:
         self.engine = _engine(url)
         self.sqlite = self.engine.name == "sqlite"
@@ -71,6 +83,7 @@ class Database:
     def transact(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
+        """Like `write`, for code that is not async: it runs on the caller's thread."""
         tries = 0
         while True:
             try:
@@ -82,9 +95,31 @@ class Database:
                 if (tries := tries + 1) == RACE_TRIES:
                     raise Outage("database_busy", "SQL writers keep colliding.") from error
 
+    def alter(
+        self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Like `transact`, for migrations: SQLite does not enforce foreign keys meanwhile.
+
+        SQLite alters a table by copying it and dropping the old one, which would otherwise
+        delete the rows that refer to it.
+        """
+        if not self.sqlite:
+            return self.transact(work, *args, **kwargs)
+        with self._turn(), self.connect() as conn:
+            execute(conn, "PRAGMA foreign_keys=OFF")  # which has no effect within a transaction
+            try:
+                with conn.begin():
+                    execute(conn, "BEGIN IMMEDIATE")
+                    return work(conn, *args, **kwargs)
+            finally:
+                execute(conn, "PRAGMA foreign_keys=ON")
+
     @contextmanager
     def snapshot(self) -> Iterator[sa.Connection]:
-        """One consistent view for a long read, which holds up no writer."""
+        """One consistent view for a long read, which holds up no writer. It blocks its thread.
+
+        with database.snapshot() as conn: ...
+        """
         with self._begin("" if self.sqlite else "ISOLATION LEVEL REPEATABLE READ") as conn:
             if not self.sqlite:
                 conn.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
@@ -93,6 +128,7 @@ class Database:
 
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
+        """Like `read`, for code that is not async: `with database.connect() as conn`."""
         try:
             with self.engine.connect() as conn:
                 yield conn
@@ -105,6 +141,7 @@ class Database:
             raise
 
     def close(self) -> None:
+        """Let go of its connections and threads. The engine does this for the one that it gives."""
         self._threads.shutdown(wait=False, cancel_futures=True)
         self._writers.shutdown(wait=False, cancel_futures=True)
         self.engine.dispose()
@@ -154,6 +191,11 @@ def execute(conn: sa.Connection, statement: str, *parameters: str) -> list[Any]:
         ) from error
 
 
+def is_passing(error: sa.exc.DBAPIError) -> bool:
+    """Whether it is an outage or a deadlock, and so no fault of the statement."""
+    return _is_outage(error) or (getattr(error.orig, "sqlstate", None) or "").startswith("40")
+
+
 def _engine(url: str) -> sa.Engine:
     try:
         parsed = sa.make_url(url.replace("postgres://", "postgresql://", 1))
@@ -164,6 +206,12 @@ def _engine(url: str) -> sa.Engine:
         parsed = parsed.set(drivername="postgresql+psycopg")
         connect = {"autocommit": True, "connect_timeout": 5, "tcp_user_timeout": 15_000}
     elif parsed.get_backend_name() == "sqlite" and parsed.database not in (None, "", ":memory:"):
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise Misconfigured(
+                "sqlite_version",
+                f"SQLite {sqlite3.sqlite_version} is too old: phaseboard needs 3.35 or later. "
+                "Use a Python with a newer SQLite, or PostgreSQL.",
+            )
         connect = {"isolation_level": None, "timeout": 30}
     else:
         message = "The database URL must be postgresql://… or sqlite:///FILE."

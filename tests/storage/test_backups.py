@@ -12,7 +12,7 @@ from phaseboard.contracts.errors import Error, Misconfigured
 from phaseboard.shop.imports import uploads
 from phaseboard.storage.database import Database
 from phaseboard.storage.rows import metadata
-from tests.support.audits import back_up, restore, restored_board, settings, sql
+from tests.support.audits import another_database, back_up, restore, restored_board, settings, sql
 from tests.support.promises import Told, check_board, check_system
 from tests.support.shops import buy, order, product, shop_app
 from tests.support.system import System
@@ -72,8 +72,7 @@ def test_every_row_comes_back_on_either_database(stocked_board, target, request,
     stocked_board.engine.database.transact(uploads.add_chunk, "file", 0, bytes(range(256)), 0)
     file = back_up(stocked_board, tmp_path / "backup")
 
-    url = request.getfixturevalue("postgres_url") if target == "postgres" else None
-    url = restore(file, tmp_path / "data", url)
+    url = restore(file, tmp_path / "data", another_database(request, target))
     assert contents(url) == contents(stocked_board.config.database_url)
     with restored_board(shop_app(), url) as again:
         assert sql(again, "SELECT 1 FROM facts WHERE name = 'restored_ms'")

@@ -56,10 +56,19 @@ def back_up(board, file):
     return file
 
 
-def restore(file, data, database_url=None, audit_key="a key for tests only"):
+def another_database(request, kind):
+    """What `restore` takes for a new "sqlite" or "postgres" database, apart from the test's own."""
+    if kind == "sqlite":
+        return None
+    server = request.getfixturevalue("postgres_server")
+    server.start()
+    return server.create_database()
+
+
+def restore(file, data, database_url=None, audit_key="a key for tests only", **options):
     """Returns the restored database's URL."""
     with settings(database_url=database_url, audit_key=audit_key):
-        backups.restore(file, data)
+        backups.restore(file, data, **options)
     return database_url or f"sqlite:///{data / 'phaseboard.db'}"
 
 

@@ -2,21 +2,19 @@
 
 import sqlalchemy as sa
 
-from phaseboard.blackboard.outbox import Outbox
-from phaseboard.blackboard.tables import cases
+from phaseboard.ext.cases import CaseKey, Outbox
 from phaseboard.shop.fulfillment.picking import mark_possibly_shipped
 from phaseboard.shop.orders.workflow import ORDER
 
 PAGE = 1000
 
 
-def hold_open_orders(conn: sa.Connection, outbox: Outbox) -> int:
-    """In whatever phase: any of them may have got as far as the door since."""
-    open_orders = sa.select(cases.c.key).where(
-        cases.c.workflow == ORDER.name, cases.c.status != "done"
-    )
-    ids = [key.partition("/")[2] for key in conn.scalars(open_orders)]
-    return sum(
+def hold_open_orders(conn: sa.Connection, outbox: Outbox, under_way: list[CaseKey]) -> str:
+    """Whatever its phase, an open order may have shipped since the backup was taken."""
+    ids = [key.id for key in under_way if key.workflow == ORDER.name]
+    held = sum(
         mark_possibly_shipped(conn, outbox, ids[start : start + PAGE])
         for start in range(0, len(ids), PAGE)
     )
+    cases = f"{len(under_way):,} case{'' if len(under_way) == 1 else 's'}"
+    return f"Of {cases} under way, {held:,} are orders held as possibly shipped."
