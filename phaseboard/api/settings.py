@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from phaseboard.contracts.settings import from_text
+from phaseboard.contracts.settings import comma_list, from_text
 from phaseboard.jobs.settings import JobSettings
 
-_NAMES = from_text(lambda text: text.lower().replace(",", " ").split())
+_NAMES = from_text(lambda text: comma_list(text.lower()))
 
 
 class ApiSettings(JobSettings):

@@ -10,7 +10,7 @@ from phaseboard.cli.options import AsJson, Data
 from phaseboard.cli.output import say, say_json, say_table
 from phaseboard.contracts.errors import Conflict, Invalid, NotFound
 
-Id = Annotated[str, Argument(metavar="ID", help="The order's or case's id, or the approval's.")]
+Id = Annotated[str, Argument(metavar="ID", help="The case's id, or the approval's.")]
 Note = Annotated[str | None, Option(help="Why, for the audit log.")]
 
 
@@ -46,7 +46,7 @@ def approve(
 
 
 def reject(id: Id, note: Note = None, data: Data = None) -> None:
-    """The case takes its undo route: an order frees its stock."""
+    """The case takes its undo route."""
     say(f"Rejected {_decide(id, 'reject', note, None, data)}.")
 
 

@@ -13,6 +13,7 @@ from phaseboard.blackboard import audit, chain, replay, verification
 from phaseboard.blackboard.case_hash import CaseHash
 from phaseboard.blackboard.records import CaseKey, timestamp
 from phaseboard.cli import stores
+from phaseboard.cli.commands import default_workflow
 from phaseboard.cli.context import Setup, connect
 from phaseboard.cli.options import AsJson, Data, Workflow
 from phaseboard.cli.output import count, say, say_json, say_table, warn
@@ -64,17 +65,17 @@ def head(data: Data = None) -> None:
 
 
 def export(
-    id: Annotated[str | None, Argument(metavar="[ID]", help="Only this order or case.")] = None,
+    id: Annotated[str | None, Argument(metavar="[ID]", help="Only this case.")] = None,
     raw: Annotated[bool, Option("--raw", help="The rows as stored, with their chain.")] = False,
     workflow: Workflow = None,
     data: Data = None,
 ) -> None:
     """Prints JSON lines: an event on each, with its row, case, time and actor."""
-    key, found = CaseKey(workflow or "order", id).text if id else None, False
+    key, found = _key(workflow, id, data) if id else None, False
     encode = msgspec.json.Encoder().encode_lines
     with stores.snapshot(Setup.read(data)) as conn, suppress(BrokenPipeError):
         for row in replay.stored_rows(conn, key):
-            if workflow and not row.key.startswith(CaseKey(workflow, "").text):
+            if workflow and CaseKey.parse(row.key).workflow != workflow:
                 continue
             lines = (
                 [row._asdict()]
@@ -100,9 +101,9 @@ def replay_case(
     workflow: Workflow = None,
     data: Data = None,
 ) -> None:
-    """Lists the steps of an order or case, rebuilt from the audit log alone."""
+    """Lists the steps of a case, rebuilt from the audit log alone."""
     with stores.snapshot(Setup.read(data)) as conn:
-        steps = replay.steps(conn, key := CaseKey(workflow or "order", id).text)
+        steps = replay.steps(conn, key := _key(workflow, id, data))
     if step:
         if step > len(steps):
             raise NotFound("unknown_step", f"{key} has only {count(len(steps), 'step')}.")
@@ -124,7 +125,7 @@ def erase(
     ] = None,
     label: Annotated[str, Option(metavar="NAME", help="The label that names them.")] = "customer",
     case: Annotated[
-        str | None, Option("--id", metavar="ID", help="Erase one order or case instead: a guest's.")
+        str | None, Option("--id", metavar="ID", help="Erase one case instead: a guest's.")
     ] = None,
     yes: Annotated[bool, Option("--yes", help="Erase. It cannot be undone.")] = False,
     workflow: Workflow = None,
@@ -136,7 +137,7 @@ def erase(
     """
     with connect(data) as client:
         client.timeout_seconds = ERASE_SECONDS
-        one = case and CaseKey(workflow or "order", case).text
+        one = case and _key(workflow, case, data)
         done = client.erase(customer, label=label, case=one, dry_run=not yes)
     if as_json:
         say_json(done)
@@ -149,6 +150,10 @@ def erase(
         warn(note)
     if not yes:
         raise Exit(1)  # so that a script which forgot --yes does not pass for done
+
+
+def _key(workflow: str | None, id: str, data: Path | None) -> str:
+    return CaseKey(workflow or default_workflow(data), id).text
 
 
 def _read_heads(file: Path) -> list[chain.Head]:

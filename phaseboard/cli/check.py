@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+from phaseboard.cli.commands import declared_by_all
 from phaseboard.cli.context import Setup
 from phaseboard.cli.options import Apps, NoOrders
 from phaseboard.cli.output import count, say
@@ -35,6 +36,7 @@ def check(
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*did not travel")  # they are among the notes
             app = setup.app
+        declared_by_all(setup.settings)  # for commands that clash
     except Misconfigured as error:
         if error.code not in _FINDINGS:
             raise

@@ -1,5 +1,6 @@
 """Commands that write contracts as JSON Schema."""
 
+import sys
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -7,8 +8,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from phaseboard.cli.commands import default_workflow
 from phaseboard.cli.context import connect, own_app
-from phaseboard.cli.options import Apps, Data
+from phaseboard.cli.options import Apps, Data, Workflow
 from phaseboard.cli.output import say
 from phaseboard.contracts.documents import parse_json
 from phaseboard.contracts.drafting import draft
@@ -20,7 +22,7 @@ def export(
     apps: Apps = None,
     force: Annotated[bool, Option("--force", help="Replace files that differ.")] = False,
 ) -> None:
-    """A file for each tool and workflow: of orders or, with --app, of your App."""
+    """A file for each tool and workflow: of the built-in App or, with --app, of your App."""
     app = own_app(apps)
     files = {folder / contract.file_name: contract for contract in app.export_contracts()}
     for path, contract in files.items():
@@ -44,7 +46,7 @@ def draft_contract(
         Path | None,
         Option(metavar="FILE", help='Not the server, but JSON lines of {"arguments", "output"}.'),
     ] = None,
-    workflow: Annotated[str, Option(metavar="NAME", help="Whose cases to read.")] = "order",
+    workflow: Workflow = None,
     cases: Annotated[int, Option(min=1, help="How many of the newest cases to read.")] = 200,
     version: Annotated[int, Option(min=1, help="The tool's version.")] = 1,
     data: Data = None,
@@ -54,12 +56,14 @@ def draft_contract(
         events = list(_read_calls(calls))
     else:
         with connect(data) as client:
+            workflow = workflow or default_workflow(data)
             events = [
                 event
                 for case in islice(client.cases(workflow), cases)
                 for event in client.events(case["id"], workflow=workflow)
             ]
-    print(draft(tool, [e for e in events if _is_call(e, tool)], version).text(), end="")
+    contract = draft(tool, [e for e in events if _is_call(e, tool)], version)
+    sys.stdout.buffer.write(contract.text().encode())  # JSON is UTF-8 under any locale
 
 
 def _read_calls(path: Path) -> Iterator[dict[str, Any]]:

@@ -1,12 +1,13 @@
 """Commands that pause a phase or switch a tool off, and undo that."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument
 
 from phaseboard.cli.context import connect
 from phaseboard.cli.options import AsJson, Data
 from phaseboard.cli.output import say, say_json, say_table
+from phaseboard.client import Controls
 
 Phase = Annotated[str, Argument(metavar="PHASE", help="Its name, or WORKFLOW/PHASE.")]
 Tool = Annotated[str, Argument(metavar="TOOL", help="The tool's name.")]
@@ -40,9 +41,9 @@ def tool_on(tool: Tool, data: Data = None) -> None:
         _show(client.switch_tool(tool, on=True))
 
 
-def _show(thrown: Any) -> None:
-    rows = [[name, "paused", by] for name, by in thrown["paused"].items()]
-    rows += [[name, "off", by] for name, by in thrown["tools_off"].items()]
+def _show(controls: Controls) -> None:
+    rows = [[name, "paused", by] for name, by in controls["paused"].items()]
+    rows += [[name, "off", by] for name, by in controls["tools_off"].items()]
     if rows:
         say_table(["NAME", "STATE", "BY"], rows)
     else:

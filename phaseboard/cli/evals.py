@@ -18,6 +18,7 @@ from phaseboard.engine import controls as switches
 from phaseboard.engine.app import App, Assignment
 from phaseboard.engine.engine import Engine
 from phaseboard.evals import datasets
+from phaseboard.evals.empty_stores import empty_engine
 from phaseboard.evals.scoring import score
 
 Report = dict[str, Any]
@@ -51,13 +52,8 @@ def evaluate(
             engine, assignment, datasets.from_file(engine, assignment, file), repeats, parallel
         )
 
-    if all(name in setup.values for name in STORES):
-        report = asyncio.run(_beside_the_system(setup, work))
-    else:
-        from phaseboard.testing import TestBoard
-
-        with TestBoard(setup.app) as board:
-            report = board.wait(work(board.engine))
+    has_stores = all(name in setup.values for name in STORES)
+    report = asyncio.run((_beside_the_system if has_stores else _on_empty_stores)(setup, work))
     _tell(report, as_json, min_score, "case", "right", "expected")
 
 
@@ -95,7 +91,7 @@ def shadow(
 
 def _setup(data: Path | None, apps: list[str] | None, no_orders: bool) -> Setup:
     setup = Setup.read(data, apps, no_orders)
-    configure_logs(setup.values.get("log_level", "info"))
+    configure_logs(setup)
     return setup
 
 
@@ -113,6 +109,11 @@ async def _beside_the_system(setup: Setup, work: Callable[[Engine], Awaitable[Re
         return await work(engine)
     finally:
         await engine.close()
+
+
+async def _on_empty_stores(setup: Setup, work: Callable[[Engine], Awaitable[Report]]) -> Report:
+    async with empty_engine(setup.app) as engine:
+        return await work(engine)
 
 
 def _tell(report: Report, as_json: bool, least: float, noun: str, good: str, was: str) -> None:

@@ -1,21 +1,20 @@
-"""The data folder: its secrets, and the notices by which commands find a running server."""
+"""The data folder: its secrets, and the notices by which commands find a running server.
+
+Even `phaseboard --help` reads a notice, so what only writing needs is imported there.
+"""
 
 import fcntl
 import json
 import os
-import secrets
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from phaseboard.contracts.errors import Misconfigured
 
 
-@dataclass(frozen=True)
-class DataFolder:
+class DataFolder(NamedTuple):
     path: Path
 
     def __str__(self) -> str:
@@ -38,7 +37,7 @@ class DataFolder:
         return self.database.exists() or (self.path / "audit.key").exists()
 
     def create(self) -> None:
-        """Make the folder, and all that this process writes from now on, its owner's alone."""
+        """Make the folder. It, and all that this process then writes, is for its owner alone."""
         os.umask(0o077)
         if self.path.exists() and not self.path.is_dir():
             raise Misconfigured("bad_data_folder", f"The data folder {self} is a file.")
@@ -49,6 +48,8 @@ class DataFolder:
 
     def secret(self, name: str) -> str:
         """The secret in this file, made on first use. Processes that race get the same one."""
+        import secrets
+
         path = self.path / name
         if not path.exists():
             self.create()
@@ -94,7 +95,9 @@ class DataFolder:
 
     @contextmanager
     def _staged(self, text: str) -> Iterator[str]:
-        """A whole file under a passing name, so that no reader ever sees half of it."""
+        """A whole file under a temporary name, so that no reader ever sees half of it."""
+        import tempfile
+
         with tempfile.NamedTemporaryFile("w", dir=self.path, encoding="utf-8") as file:
             file.write(text)
             file.flush()

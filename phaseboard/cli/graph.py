@@ -14,7 +14,7 @@ def graph(
     apps: Apps = None,
     workflow: Annotated[str | None, Option(metavar="NAME", help="The workflow to draw.")] = None,
 ) -> None:
-    """Draws the order workflow or, with --app, yours. Needs no server."""
+    """Draws the built-in App's workflow or, with --app, yours. Needs no server."""
     app = own_app(apps)
     first, *others = app.workflows
     say(mermaid(app.workflow(workflow or first)))

@@ -8,17 +8,17 @@ from traceback import format_exception
 import structlog
 from structlog.typing import Processor
 
-from phaseboard.cli.context import environment
+from phaseboard.cli.context import Setup
 from phaseboard.cli.output import warn
-from phaseboard.cli.redaction import Redactor
+from phaseboard.cli.redaction import process_redactor
 from phaseboard.contracts.errors import Misconfigured
 
 # At INFO these write a line a request or a migration, some with whole URLs.
 CHATTY = ("alembic", "httpcore", "httpx", "uvicorn")
 
 
-def configure_logs(level_name: str) -> None:
-    if (level := logging.getLevelNamesMapping().get(level_name.upper())) is None:
+def configure_logs(setup: Setup) -> None:
+    if (level := logging.getLevelNamesMapping().get(setup.settings.log_level.upper())) is None:
         raise Misconfigured(
             "bad_setting", "PHASEBOARD_LOG_LEVEL must be debug, info, warning or error."
         )
@@ -34,7 +34,8 @@ def configure_logs(level_name: str) -> None:
         logger_factory=structlog.stdlib.LoggerFactory(),
         cache_logger_on_first_use=True,
     )
-    handler, redactor = logging.StreamHandler(), Redactor(environment())
+    handler, redactor = logging.StreamHandler(), process_redactor()
+    redactor.hide_settings(setup.values)
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(
             processors=[

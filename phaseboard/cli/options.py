@@ -13,14 +13,15 @@ Apps = Annotated[
     Option(
         "--app",
         metavar="MODULE:ATTR",
-        help="An App of your own, run beside orders. May be repeated. [env: PHASEBOARD_APP]",
+        help="An App of your own, or a function that makes one. May be repeated."
+" [env: PHASEBOARD_APP]",
     ),
 ]
-NoOrders = Annotated[bool, Option("--no-orders", help="Leave out the order workflow.")]
+NoOrders = Annotated[bool, Option("--no-orders", help="Leave out the built-in App.")]
 Host = Annotated[str, Option(help="The address to listen on.")]
 Port = Annotated[int, Option(min=0, max=65535, help="The port to listen on. 0 takes a free one.")]
 Workflow = Annotated[
-    str | None, Option(metavar="NAME", help="Act on cases of this workflow instead of orders.")
+    str | None, Option(metavar="NAME", help="The cases' workflow. [default: the main App's]")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 

@@ -1,4 +1,4 @@
-"""Printing for people and programs. Text from an order is never markup or a terminal command."""
+"""Printing for people and programs. Text from a case is never markup or a terminal command."""
 
 import json
 import re
@@ -10,19 +10,25 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 
 
 def say(text: str = "") -> None:
+    """Print a line, with any control character escaped: `say(f"Paid {claim_id}.")`."""
     print(_harmless(text), flush=True)
 
 
 def warn(text: str) -> None:
+    """Like `say`, but to stderr, so that it stays out of what a script reads."""
     print(_harmless(text), file=sys.stderr, flush=True)
 
 
 def say_json(value: object) -> None:
+    """Print JSON for --json: indented on a terminal, and on one line in a pipe."""
     print(json.dumps(value, indent=2 if sys.stdout.isatty() else None), flush=True)
 
 
 def say_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
-    """One line a row, never wrapped or cut, so that ids can be copied and lines searched."""
+    """One line a row, never wrapped or cut, so that ids can be copied and lines searched.
+
+    say_table(["ID", "AMOUNT"], [["C1", "12.50"], ["C2", "7.00"]])
+    """
     from rich.cells import cell_len
 
     lines = [[_cell(value) for value in row] for row in (*([header] if header else []), *rows)]
@@ -33,12 +39,17 @@ def say_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) ->
 
 
 def count(number: int, noun: str) -> str:
+    """`count(1, "claim")` is "1 claim", and `count(1200, "claim")` is "1,200 claims"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int | None], None]]:
-    """Yields a function of (stage, done, total). The bar shows only on a terminal."""
+    """Yields a function of (stage, done, total). The bar shows only on a terminal.
+
+    with progress_bar() as show:
+        show("sending", 40, 100)
+    """
     if not sys.stderr.isatty():
         yield lambda *_: None
         return

@@ -1,11 +1,14 @@
 """Keeps secrets out of the log, wherever in a line they stand: a message, a field, a traceback."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any
 from urllib.parse import unquote
 
-from structlog.typing import EventDict
+from pydantic import BaseModel, Secret, SecretBytes, SecretStr
+
+from phaseboard.contracts.variables import environment
 
 HIDDEN = "[hidden]"
 # A shorter setting would blank out ordinary words.
@@ -24,7 +27,7 @@ _SHAPES = [
     re.compile(r"(\b(?:pb_|sk-|[sr]k_(?:live|test)_|whsec_))[\w+/=-]{8,}"),
     re.compile(r"(\b(?:tok_|pm_|[a-z]+_\w{1,64}_secret_))\w{4,}"),
     re.compile(r"()\b[0-9a-f]{64}\b"),  # the secrets that a data folder generates
-    # Pydantic quotes the input that it refuses, which may be a whole order.
+    # Pydantic quotes the input that it refuses, which may be a case's whole input.
     re.compile(r"(input_value=).{0,500}?(?=, input_type=)"),
 ]
 
@@ -33,16 +36,37 @@ class Redactor:
     """A structlog processor. It also hides the values of the secret ones among `settings`."""
 
     def __init__(self, settings: Mapping[str, str]) -> None:
+        self._known: list[str] = []
+        self.hide_settings(settings)
+
+    def hide_settings(self, settings: Mapping[str, str]) -> None:
+        """Hide each whose name says that it is secret, and the passwords in URLs."""
         found = {v for name, v in settings.items() if name.endswith("key") or _is_secret(name)}
         found |= set(re.findall(r"=\s*([^,]+)", settings.get("traces_headers", "")))
         for value in settings.values():
             for _, password in _URL_PASSWORD.findall(value):
                 found |= {password, unquote(password)}
-        long_enough = (secret for secret in found if len(secret) >= MIN_SECRET_LENGTH)
-        self._known = sorted(long_enough, key=len, reverse=True)
+        self._hide(found)
 
-    def __call__(self, _: object, __: str, event: EventDict) -> EventDict:
-        cleaned: EventDict = self.clean(event)
+    def hide_secrets_in(self, value: object) -> None:
+        """Hide each of pydantic's secrets, such as a SecretStr, at any depth."""
+        if isinstance(value, Secret | SecretStr | SecretBytes):
+            secret = value.get_secret_value()
+            self._hide(
+                [secret.decode(errors="replace") if isinstance(secret, bytes) else str(secret)]
+            )
+        elif isinstance(value, Mapping | BaseModel):
+            self.hide_secrets_in(list(dict(value).values()))
+        elif isinstance(value, list | tuple | set | frozenset):
+            for each in value:
+                self.hide_secrets_in(each)
+
+    def _hide(self, secrets: Iterable[str]) -> None:
+        long_enough = (secret for secret in secrets if len(secret) >= MIN_SECRET_LENGTH)
+        self._known = sorted({*self._known, *long_enough}, key=len, reverse=True)
+
+    def __call__(self, _: object, __: str, event: Mapping[str, Any]) -> dict[str, Any]:
+        cleaned: dict[str, Any] = self.clean(event)
         return cleaned
 
     def clean(self, value: Any) -> Any:
@@ -58,6 +82,12 @@ class Redactor:
         for shape in _SHAPES:
             text = shape.sub(rf"\1{HIDDEN}", text)
         return text
+
+
+@cache
+def process_redactor() -> Redactor:
+    """The one for all that this process logs. It learns more secrets as settings are read."""
+    return Redactor(environment())
 
 
 def _is_secret(name: str) -> bool:

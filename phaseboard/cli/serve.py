@@ -37,7 +37,7 @@ def controller(data: Data = None, apps: Apps = None, no_orders: NoOrders = False
 
 def agent(
     name: Annotated[
-        str, Argument(help="validation, inventory, payment, fulfillment or an agent of --app.")
+        str, Argument(help="An agent of the built-in App or of --app. `up` lists them.")
     ],
     data: Data = None,
     apps: Apps = None,
@@ -49,5 +49,5 @@ def agent(
 
 def server_setup(data: Path | None, apps: list[str] | None, no_orders: bool) -> Setup:
     setup = Setup.read(data, apps, no_orders)
-    configure_logs(setup.values.get("log_level", "info"))
+    configure_logs(setup)
     return setup

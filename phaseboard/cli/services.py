@@ -16,6 +16,7 @@ import uvloop
 
 from phaseboard.agents.processes import run_agent, run_controller
 from phaseboard.cli.context import Setup
+from phaseboard.cli.declarations import Demo
 from phaseboard.cli.output import say
 from phaseboard.contracts.errors import Misconfigured, Outage
 
@@ -93,12 +94,11 @@ def api(setup: Setup, listener: socket.socket) -> Service:
     return serve
 
 
-def demo(setup: Setup) -> Service:
+def demo(setup: Setup, chosen: Demo) -> Service:
     from phaseboard.client import Client
-    from phaseboard.shop.demo import run as feed
 
-    def tell(scene: str, path: str) -> None:
-        say(f"\n{scene}\n  {setup.values['url']}{path}")
+    def tell(text: str, path: str) -> None:
+        say(f"\n{text}\n  {setup.values['url']}{path}")
 
     async def serve(stop: asyncio.Event) -> None:
         stopped = threading.Event()
@@ -106,7 +106,7 @@ def demo(setup: Setup) -> Service:
         stopping.add_done_callback(lambda _: stopped.set())
         with Client(setup.values["url"], setup.token, retry_seconds=2) as client:
             try:
-                await asyncio.to_thread(feed, client, stopped, tell)
+                await asyncio.to_thread(chosen.run, client, stopped, tell)
             except Outage:
                 if not stop.is_set():  # The API stops at the same moment.
                     raise

@@ -12,7 +12,10 @@ from urllib.parse import urlsplit
 
 from typer import Option
 
-from phaseboard.cli.context import STORES, Setup, data_folder, demo_folder
+from phaseboard.cli import commands
+from phaseboard.cli.context import POSTED_COMMANDS, STORES, Setup, data_folder, demo_folder
+from phaseboard.cli.declarations import Demo
+from phaseboard.cli.loading import import_attribute
 from phaseboard.cli.options import DEFAULT_HOST, DEFAULT_PORT, Apps, Data, Host, NoOrders, Port
 from phaseboard.cli.output import say
 from phaseboard.contracts.errors import Misconfigured
@@ -22,7 +25,6 @@ if TYPE_CHECKING:
 
     from phaseboard.cli.supervisor import Child
 
-DEMO_DEFAULTS = {"shipping": "auto", "volume_discount": "10%>1000"}
 LEFTOVER_SECONDS = 15  # How long the processes of a killed `up` may take to end.
 
 
@@ -32,7 +34,7 @@ def up(
     port: Port = DEFAULT_PORT,
     demo: Annotated[
         bool,
-        Option("--demo", help="Add sandbox payments, a catalog and orders, in a separate folder."),
+        Option("--demo", help="Run the App's demo, with made-up cases, in a separate folder."),
     ] = False,
     apps: Apps = None,
     no_orders: NoOrders = False,
@@ -51,9 +53,9 @@ def up(
     from phaseboard.storage.redis_server import RedisServer
 
     setup = Setup.read(data, apps, no_orders, join=False)
-    configure_logs(setup.values.get("log_level", "info"))
-    if demo:
-        setup = _for_demo(setup, data)
+    configure_logs(setup)
+    if chosen_demo := _find_demo(setup) if demo else None:
+        setup = _for_demo(setup, chosen_demo, data)
     elif setup.folder.demo_mark.exists():
         raise Misconfigured(
             "demo_folder", f"{setup.folder} holds a demo. Add --demo, or choose another --data."
@@ -77,17 +79,18 @@ def up(
         Database(values["database_url"])  # Connects to nothing, but loads the driver to share.
         listener = stack.enter_context(services.listen(host, port))
         url = values["url"] = services.local_url(listener)
-        children = _children(setup, listener, demo)
+        children = _children(setup, listener, chosen_demo)
+        declared = commands.declared_by_all(setup.settings)
         if redis:
             stack.enter_context(redis)  # Entered before the children, so stopped after them.
-        folder.post("up", values)
+        folder.post("up", values | {POSTED_COMMANDS: commands.encode(declared)})
         supervisor = stack.enter_context(Supervisor(children, redis, private=[lock, listener]))
         if supervisor.watch(until=partial(_healthy, url)):
             _welcome(setup, url)
             supervisor.watch()
 
 
-def _children(setup: Setup, listener: socket.socket, demo: bool) -> list[Child]:
+def _children(setup: Setup, listener: socket.socket, demo: Demo | None) -> list[Child]:
     from phaseboard.cli import services
     from phaseboard.cli.jobs import dispatcher
     from phaseboard.cli.supervisor import Child
@@ -100,18 +103,24 @@ def _children(setup: Setup, listener: socket.socket, demo: bool) -> list[Child]:
         child("controller", services.controller(setup)),
         Child("jobs", dispatcher(setup)),
         *(child(f"agent {name}", services.agent(setup, name)) for name in setup.app.agent_names),
-        *([child("demo", services.demo(setup))] if demo else []),
+        *([child("demo", services.demo(setup, demo))] if demo else []),
     ]
 
 
-def _for_demo(setup: Setup, data: Data) -> Setup:
-    """The demo's orders reach no real store and no real payment provider."""
-    if not setup.has_orders:
-        raise Misconfigured("bad_setting", "--demo shows orders, so leave out --no-orders.")
+def _find_demo(setup: Setup) -> Demo:
+    if not (spec := commands.declared_by_main_app(setup.settings).demo):
+        message = "The App declares no demo. For the built-in one, leave out --no-orders."
+        raise Misconfigured("bad_setting", message)
+    demo: Demo = import_attribute(spec, setup.settings.app_dir)
+    return demo
+
+
+def _for_demo(setup: Setup, demo: Demo, data: Data) -> Setup:
+    """A demo's cases reach no real store."""
     values = {name: value for name, value in setup.values.items() if name not in STORES}
-    values |= {"app": f"{values.get('app', '')} phaseboard.shop.demo:app"}
-    values.setdefault("app_dir", str(demo_folder(data)))
-    return Setup(demo_folder(data), DEMO_DEFAULTS | values | {"payments": "sandbox"})
+    if demo.app:
+        values["app"] = ",".join([*setup.settings.app, demo.app])
+    return Setup(demo_folder(data), {**demo.defaults, **values, **demo.overrides}, running={})
 
 
 def _healthy(url: str) -> bool:
@@ -131,7 +140,7 @@ def _welcome(setup: Setup, url: str) -> None:
     say(f"  Dashboard  {sign_in_link(url, setup.token)}")
     say(f"  Data       {setup.folder}")
     say(f"  Agents     {', '.join(setup.app.agent_names)}")
-    if setup.has_orders:
+    if commands.declared_by_main_app(setup.settings).workflow:
         option = f" --data {shlex.quote(str(setup.folder))}" if elsewhere else ""
         say(f"  Try        phaseboard list{option}")
     say("\nCtrl-C stops everything.")

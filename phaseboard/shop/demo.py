@@ -1,4 +1,4 @@
-"""The story of `phaseboard up --demo`. Only the demo adds this module's App to the shop's."""
+"""The orders of `phaseboard up --demo`. Only the demo adds this module's App to the shop's."""
 
 import random
 import secrets
@@ -6,18 +6,24 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
-from typing import Any
 
 from pydantic import BaseModel
 
-from phaseboard.contracts.errors import Conflict
-from phaseboard.contracts.rules import Violation
-from phaseboard.engine.app import App
-from phaseboard.phases.case import Case
-from phaseboard.phases.workflow import PARK, Final, Phase, Workflow
-from phaseboard.tools.call import Call
-from phaseboard.tools.executor import Tools
-from phaseboard.tools.tool import tool
+from phaseboard import (
+    PARK,
+    App,
+    Call,
+    Case,
+    Conflict,
+    Final,
+    Phase,
+    Tools,
+    Violation,
+    Workflow,
+    tool,
+)
+from phaseboard.client import Client, Order
+from phaseboard.ext.commands import Demo
 
 CATALOG = {
     "MUG": ("Stoneware mug", "12.50"),
@@ -79,22 +85,30 @@ async def goodwill(case: Case[LateDelivery], tools: Tools) -> Voucher:
         return await tools.call(issue_voucher, too_much.model_copy(update=refusal.expected))
 
 
-def run(client: Any, stop: threading.Event, tell: Callable[[str, str], None]) -> None:
-    """`tell` gets each scene and the path of its page. A second start adds to the first."""
+def run(client: Client, stop: threading.Event, tell: Callable[[str, str], None]) -> None:
+    """Submit orders until told to stop, and point out three examples. A second start adds more."""
     shop = _Shop(client)
-    scenes = {2: shop.needs_approval, 4: shop.declined, 6: shop.corrected}
-    for beat in count():
-        if beat % 50 == 0:
+    examples = {2: shop.needs_approval, 4: shop.declined, 6: shop.corrected}
+    for turn in count():
+        if turn % 50 == 0:
             shop.restock()
         shop.everyday_order()
-        if beat in scenes and (scene := scenes[beat]()):
-            tell(*scene)
+        if turn in examples and (example := examples[turn]()):
+            tell(*example)
         if stop.wait(random.uniform(0.2, 1.8) * ORDER_SECONDS):
             return
 
 
+DEMO = Demo(
+    run,
+    app=f"{__name__}:app",
+    defaults={"shipping": "auto", "volume_discount": "10%>1000"},
+    overrides={"payments": "sandbox"},  # so that no real card is charged
+)
+
+
 class _Shop:
-    def __init__(self, client: Any) -> None:
+    def __init__(self, client: Client) -> None:
         self._client = client
         self._numbers = count(1001 + sum(client.summary()["statuses"].values()))
         known = {product["sku"] for product in client.lookup_products(CATALOG)}
@@ -104,7 +118,8 @@ class _Shop:
 
     def restock(self) -> None:
         for product in self._client.lookup_products(CATALOG):
-            if product["tracked"] and (short := SHELF - product["available"]) > SHELF / 2:
+            available = product["available"]  # None if its stock is not tracked
+            if available is not None and (short := SHELF - available) > SHELF / 2:
                 name = secrets.token_hex(8)
                 self._client.adjust_stock(product["sku"], short, id=name, reason="Delivery")
 
@@ -137,7 +152,9 @@ class _Shop:
         said = "An agent tried to give away ten times too much, and a gate corrected it."
         return said, f"/cases/{VOUCHER.name}/{case['id']}"
 
-    def _order(self, units: dict[str, int], token: str, buyer: str, wait: int | None = None) -> Any:
+    def _order(
+        self, units: dict[str, int], token: str, buyer: str, wait: int | None = None
+    ) -> Order:
         order = {
             "currency": "USD",
             "customer": {"id": f"C{CUSTOMERS.index(buyer) + 1}", "name": buyer},

@@ -6,15 +6,13 @@ from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
 import tzlocal
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
-from phaseboard.ext.settings import from_text
+from phaseboard.ext.settings import Settings, from_text
 from phaseboard.shop.orders.rules import VolumeDiscount, parse_limits
 
 
-class Policy(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", validate_default=True)
-
+class Policy(Settings):
     shipping: Annotated[Literal["auto", "warehouse"], from_text(str.lower)] = "warehouse"
     short_stock: Annotated[Literal["refuse", "wait"], from_text(str.lower)] = "refuse"
     # How long an unpaid order keeps its stock. 0 is for ever.

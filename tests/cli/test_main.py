@@ -3,14 +3,15 @@ import sys
 
 import pytest
 
-from phaseboard.cli.main import COMMANDS
+from phaseboard.cli.commands import declared_by_all, listed, merge
+from phaseboard.cli.settings import CliSettings
 from phaseboard.cli.output import say, say_table
 from tests.support.paths import ROOT
 
-NAMES = [name for section in COMMANDS.values() for name in section]
+NAMES = [command.name for command in listed(merge(declared_by_all(CliSettings.parse({}))))]
 
 
-def test_the_help_lists_every_command_and_imports_no_library():
+def test_the_help_lists_every_command_and_imports_no_library(command):
     script = (
         "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr));"
         "from phaseboard.cli.main import main; main()"
@@ -36,7 +37,7 @@ def test_a_mistyped_command_gets_a_suggestion(command, typed, meant):
     assert f"`phaseboard {meant}`" in done.err
 
 
-def test_text_from_an_order_cannot_steer_the_terminal(capsys):
+def test_text_from_a_case_cannot_steer_the_terminal(capsys):
     say("\x1b[2J[bold]MUG")
     say_table(["SKU", "N"], [["茶\r\nX", 1]])
     assert capsys.readouterr().out == "\\x1b[2J[bold]MUG\nSKU     N\n茶\\r X  1\n"

@@ -8,10 +8,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from phaseboard.cli.context import connect
-from phaseboard.cli.options import AsJson, Data
-from phaseboard.cli.output import say, say_json, say_table
-from phaseboard.contracts.errors import Invalid, NotFound
+from phaseboard import Invalid, NotFound
+from phaseboard.ext.commands import AsJson, Data, connect, say, say_json, say_table
 
 WAIT = {"wait": 300}
 

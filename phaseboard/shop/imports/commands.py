@@ -9,14 +9,23 @@ from typing import Annotated, Any
 
 from pydantic import ValidationError
 from typer import Argument, Exit, Option
-from tzlocal import get_localzone
 
-from phaseboard.cli.context import Setup, connect
-from phaseboard.cli.options import AsJson, Data
-from phaseboard.cli.output import count, progress_bar, say, say_json, say_table, warn
-from phaseboard.contracts.errors import Invalid, Outage
+from phaseboard import Invalid, Outage
+from phaseboard.ext.commands import (
+    AsJson,
+    Data,
+    connect,
+    count,
+    progress_bar,
+    read_settings,
+    say,
+    say_json,
+    say_table,
+    warn,
+)
 from phaseboard.shop.imports import files
 from phaseboard.shop.imports.importing import OrderReport, Problem, import_orders, import_products
+from phaseboard.shop.policy import Policy
 
 RETRY_SECONDS = 120  # A long import outlasts a restart, or a backlog that is draining.
 LISTED = 100
@@ -82,10 +91,11 @@ def products(
         report = import_products(
             client, read, bar, counted_at=saved_at, force=force, dry_run=dry_run
         )
+    _mention_encoding(read)
     _mention(read.unread_columns)
     counts = {name: report.outcomes[name] for name in ("created", "updated", "unchanged")}
     if as_json:
-        say_json(counts | {"rejected": [asdict(each) for each in report.rejected]})
+        say_json(counts | {"rejected": list(map(asdict, report.rejected)), "encoding": read.encoding})
     else:
         _list("Rejected", "SKU", report.rejected)
         _sum_up(count(len(read), "product"), counts | {"rejected": len(report.rejected)}, dry_run)
@@ -126,13 +136,15 @@ def orders(
     with connect(data, retry_seconds=RETRY_SECONDS) as client, _resumable(), progress_bar() as bar:
         read = files.read_orders(file, options, second)
         report = import_orders(client, read, bar, wait=wait, dry_run=dry_run)
+    _mention_encoding(read)
     _mention(read.unread_columns)
     if as_json:
         answer = {"accepted": report.accepted, "duplicates": report.duplicates}
         problems = {"rejected": report.rejected} | (
             {"failed": report.failed} if report.failed else {}
         )
-        say_json(answer | {name: [asdict(p) for p in found] for name, found in problems.items()})
+        listed = {name: [asdict(p) for p in found] for name, found in problems.items()}
+        say_json({**answer, **listed, "encoding": read.encoding})
     else:
         _describe(report, len(read), dry_run)
     if rejects and report.rejected:
@@ -160,6 +172,7 @@ def draft(
         reason = next((f" Line {each.line}: {each.reason}" for each in entries), "")
         raise Invalid("no_orders", f"{file} holds no valid order.{reason}")
     files.write_catalog(drafts, out)
+    _mention_encoding(entries)
     say(f"Wrote {count(len(drafts), 'product')} to {out}.")
     say("Check its prices and on_hand, then load it with `phaseboard import products`.")
 
@@ -172,8 +185,7 @@ def _options(arguments: dict[str, Any]) -> files.Options:
         raise Invalid("bad_option", '--map takes FIELD=HEADING, such as --map "sku=Item no".')
     given["columns"] = {name.strip(): heading for name, _, heading in pairs}
     if "timezone" not in given:
-        shop = Setup.read(arguments["data"]).values
-        given["timezone"] = shop.get("timezone") or get_localzone()
+        given["timezone"] = read_settings(Policy, arguments["data"]).timezone
     try:
         return files.Options(**given)
     except ValidationError as error:
@@ -234,6 +246,11 @@ def _list(title: str, heading: str, problems: list[Problem]) -> None:
         if len(problems) > LISTED:
             say(f"and {len(problems) - LISTED:,} more, which --json lists.")
         say()
+
+
+def _mention_encoding(read: files.OrderFile | files.ProductFile) -> None:
+    if read.encoding:
+        warn(f"Read as {read.encoding}.")
 
 
 def _mention(unread_columns: list[str]) -> None:

@@ -1,36 +1,91 @@
-"""Commands that correct orders, give money back and close the books."""
+"""Commands that show, steer and correct orders. With --workflow, the first four serve any case."""
 
-import sys
 from collections.abc import Mapping
-from datetime import date
-from enum import StrEnum
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Annotated, Any, Literal
+from itertools import islice
+from typing import Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
-from phaseboard.cli.cases import Id
-from phaseboard.cli.context import connect
-from phaseboard.cli.options import AsJson, Data
-from phaseboard.cli.output import count, say, say_json, say_table
-from phaseboard.contracts.errors import Invalid
-from phaseboard.shop.fulfillment.commands import Lines, Once, listed, parse
+from phaseboard.client import Progress
+from phaseboard.ext.commands import (
+    AsJson,
+    Data,
+    case_facts,
+    connect,
+    count,
+    say,
+    say_case,
+    say_history,
+    say_json,
+    say_table,
+    warn,
+)
+from phaseboard.shop.options import Id, Limit, Money, Text, parse_lines
 
-Text = Annotated[str | None, Option(metavar="TEXT")]
-Money = Annotated[str | None, Option(metavar="AMOUNT")]
-Day = Annotated[str | None, Option(metavar="YYYY-MM-DD", help="That day counts too.")]
+Workflow = Annotated[
+    str | None, Option(metavar="NAME", help="Act on cases of this workflow instead of orders.")
+]
 
-RECONCILE_SECONDS = 6 * 3600  # it asks the provider about every payment
+PAGE = 200
+TABLES = {
+    "lines": ("sku", "name", "quantity", "amount"),
+    "shipments": ("id", "at", "carrier", "tracking"),
+    "credits": ("id", "kind", "amount", "state"),
+}
+PAYMENT = "{method}, {charged} charged, {refunded} refunded"
 
 
-class Format(StrEnum):
-    csv = "csv"
-    jsonl = "jsonl"
+def list_orders(
+    phase: Annotated[str | None, Option(help="Only those in this phase.")] = None,
+    status: Annotated[str | None, Option(help="ready, working, waiting, parked or done.")] = None,
+    customer: Annotated[str | None, Option(help="Only this customer's.")] = None,
+    sku: Annotated[str | None, Option(help="Only those with this SKU.")] = None,
+    search: Annotated[str | None, Option(help="Only ids that start with this.")] = None,
+    limit: Limit = 50,
+    workflow: Workflow = None,
+    as_json: AsJson = False,
+    data: Data = None,
+) -> None:
+    filters: dict[str, Any] = {"phase": phase, "status": status, "customer": customer, "sku": sku}
+    filters |= {"q": search, "limit": min(limit + 1, PAGE) if limit else PAGE}
+    noun = "cases" if workflow else "orders"
+    with connect(data) as client:
+        found = client.cases(workflow, **filters) if workflow else client.orders(**filters)
+        cases: list[Progress] = list(islice(found, limit or None))
+        more = next(found, None) is not None
+    if as_json:
+        say_json({noun: cases})
+    elif cases:
+        say_table(["ID", "PHASE", "STATUS", "TOTAL", "REASON"], map(_row, cases))
+    else:
+        say(f"No {noun} found.")
+    if more:
+        warn(f"These are the newest {limit}. --limit 0 lists all.")
 
 
-Form = Annotated[Format | None, Option(help="[default: csv, or jsonl for a FILE that ends so]")]
-Out = Annotated[Path | None, Argument(metavar="[FILE]", help="A new file. [default: stdout]")]
+def show(id: Id, workflow: Workflow = None, as_json: AsJson = False, data: Data = None) -> None:
+    with connect(data) as client:
+        case: Any = client.case(workflow, id) if workflow else client.order_detail(id)
+        events = client.events(id, workflow=workflow)
+    if as_json:
+        say_json({**case, "events": events})
+    else:
+        (say_case if workflow else _say_order)(case)
+        say_history(events)
+
+
+def cancel(id: Id, workflow: Workflow = None, data: Data = None) -> None:
+    """Its stock is freed, and its payment voided or refunded."""
+    with connect(data) as client:
+        client.cancel(id, workflow=workflow)
+    say(f"Cancelling {id}.")
+
+
+def retry(id: Id, workflow: Workflow = None, data: Data = None) -> None:
+    """It keeps its id and its history."""
+    with connect(data) as client:
+        client.retry(id, workflow=workflow)
+    say(f"Retrying {id}.")
 
 
 def address(
@@ -75,7 +130,7 @@ def revise(
     changes: dict[str, Any] = {"discount": discount, "shipping": shipping, "tax": tax}
     changes["payment"] = token and {"method": "card", "token": token}
     with connect(data) as client:
-        order = client.revise(id, parse(lines) or [], id=new_id or f"{id}-r", **changes)
+        order = client.revise(id, parse_lines(lines) or [], id=new_id or f"{id}-r", **changes)
     say(f"{order['id']} replaces {id}.")
 
 
@@ -87,114 +142,31 @@ def retry_all(
         say(f"Retrying {count(len(client.retry_all(reason)), 'order')}.")
 
 
-def refund(
-    id: Id,
-    name: Once,
-    lines: Lines = None,
-    amount: Money = None,
-    reason: Text = None,
-    data: Data = None,
-) -> None:
-    """Give an --amount, or lines to refund what the customer paid for those."""
-    with connect(data) as client:
-        _say_credit(client.refund(id, amount, id=name, lines=parse(lines), reason=reason))
+def _row(case: Progress) -> list[str]:
+    facts = case_facts(case)
+    return [case["id"], facts["Phase"], facts["Status"], _total(case), facts["Reason"]]
 
 
-def take_return(
-    id: Id,
-    name: Once,
-    lines: Lines = None,
-    restock: Annotated[bool, Option("--restock", help="Put the goods back on sale.")] = False,
-    refund: Annotated[bool, Option(help="Give back what the goods cost.")] = True,
-    reason: Text = None,
-    data: Data = None,
-) -> None:
-    """With no lines, all that has shipped is back."""
-    with connect(data) as client:
-        _say_credit(
-            client.take_return(
-                id, parse(lines), id=name, restock=restock, refund=refund, reason=reason
-            )
-        )
+def _total(case: Mapping[str, object]) -> str:
+    return f"{case['total']} {case['currency']}" if case.get("total") else ""
 
 
-def cancel_rest(id: Id, name: Once = "rest", reason: Text = None, data: Data = None) -> None:
-    """Its stock is freed, and what it cost is refunded."""
-    with connect(data) as client:
-        _say_credit(client.cancel_rest(id, id=name, reason=reason))
-
-
-def export_orders(
-    file: Out = None, since: Day = None, until: Day = None, format: Form = None, data: Data = None
-) -> None:
-    """One row an order, whatever became of it, by the day on which it was placed."""
-    _export("orders", file, format, data, since=_day(since), until=_day(until))
-
-
-def export_payments(
-    file: Out = None, since: Day = None, until: Day = None, format: Form = None, data: Data = None
-) -> None:
-    """One row a sale, credit or reversal, by the day on which it was booked. The rows add up."""
-    _export("payments", file, format, data, since=_day(since), until=_day(until))
-
-
-def export_stock(file: Out = None, format: Form = None, data: Data = None) -> None:
-    """Correct its on_hand and load it with `phaseboard import products` to take stock."""
-    _export("stock", file, format, data)
-
-
-def _export(
-    kind: Literal["orders", "payments", "stock"],
-    file: Path | None,
-    format: Format | None,
-    data: Path | None,
-    **days: date | None,
-) -> None:
-    if file and (file.exists() or not file.parent.is_dir()):
-        raise Invalid("bad_file", f"{file} already exists, or its folder does not.")
-    form = format or (Format.jsonl if file and file.suffix.lower() == ".jsonl" else Format.csv)
-    with connect(data) as client:
-        chunks = client.export(kind, format=form.value, **days)
-        if not file:
-            sys.stdout.buffer.writelines(chunks)
-            return
-        # The file appears only once it is whole.
-        with TemporaryDirectory(dir=file.parent) as folder:
-            with (part := Path(folder, "part")).open("wb") as out:
-                out.writelines(chunks)
-            part.rename(file)
-    say(f"Wrote {file}.")
-
-
-def reconcile(
-    days: Annotated[
-        int | None, Option(min=0, help="Ask the provider only about payments this recent.")
-    ] = None,
-    as_json: AsJson = False,
-    data: Data = None,
-) -> None:
-    """It changes nothing, and is safe while orders flow. The status is 1 if anything disagrees."""
-    with connect(data) as client:
-        client.timeout_seconds = RECONCILE_SECONDS
-        findings = client.reconcile(provider_days=days)
-    if as_json:
-        say_json({"findings": findings})
-    elif findings:
-        columns = ("ledger", "subject", "message")
-        say_table(["LEDGER", "OF", "DISAGREEMENT"], ([f[c] for c in columns] for f in findings))
-    else:
-        say("Orders, stock, payments and the provider agree.")
-    raise Exit(1 if findings else 0)
-
-
-def _day(text: str | None) -> date | None:
-    try:
-        return date.fromisoformat(text) if text else None
-    except ValueError:
-        raise Invalid("bad_option", f"Write a day like 2026-03-31, not {text!r}.") from None
-
-
-def _say_credit(credit: Mapping[str, Any]) -> None:
-    goods = f" for {listed(credit['lines'])}" if credit["lines"] else ""
-    amount = f"{credit['amount']} {credit['currency']}"
-    say(f"{credit['workflow']} {credit['case_id']}: {amount}{goods}, {credit['state']}.")
+def _say_order(order: Any) -> None:
+    facts = {
+        "Order": order["id"],
+        **case_facts(order),
+        "Total": _total(order),
+        "Payment": order["payment"] and PAYMENT.format_map(order["payment"]),
+        "Dispatch": order["dispatch_date"],
+        "Ship to": ", ".join((order["ship_to"] or {}).values()),
+        "On hold": " ".join(hold["message"] for hold in order["holds"]),
+        "Replaces": order["replaces"],
+        "Replaced by": order["replaced_by"],
+        "Tools": ", ".join(order["approved_tools"]),
+    }
+    say_table(None, ((name, value) for name, value in facts.items() if value))
+    for table, columns in TABLES.items():
+        if order[table]:
+            say()
+            header = [table.upper(), *(name.upper() for name in columns[1:])]
+            say_table(header, ([each[name] for name in columns] for each in order[table]))

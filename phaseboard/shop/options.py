@@ -1,0 +1,36 @@
+"""Arguments and options that the commands of several features share."""
+
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from phaseboard import Invalid
+
+Id = Annotated[str, Argument(metavar="ID", help="The order's id.")]
+Lines = Annotated[list[str] | None, Argument(metavar="[SKU=QUANTITY]...", show_default=False)]
+Once = Annotated[
+    str, Option("--id", metavar="NAME", help="Your name for it. The same name acts only once.")
+]
+Limit = Annotated[int, Option(min=0, help="At most this many. 0 lists all.")]
+Text = Annotated[str | None, Option(metavar="TEXT")]
+Money = Annotated[str | None, Option(metavar="AMOUNT")]
+
+
+def parse_lines(lines: list[str] | None) -> list[dict[str, Any]] | None:
+    """Lines as SKU=QUANTITY, or as SKU=QUANTITY@PRICE."""
+    parsed = []
+    for line in lines or ():
+        sku, _, rest = line.rpartition("=")
+        quantity, priced, price = rest.partition("@")
+        if not (sku and quantity.isdecimal() and len(quantity) < 15):
+            raise Invalid("bad_line", f"Write a line as SKU=QUANTITY, like MUG=2, not {line!r}.")
+        parsed.append(
+            {"sku": sku, "quantity": int(quantity)} | ({"unit_price": price} if priced else {})
+        )
+    return parsed or None
+
+
+def describe_lines(lines: Iterable[Mapping[str, Any]]) -> str:
+    """As "2 x MUG, 1 x TEA"."""
+    return ", ".join(f"{line['quantity']} x {line['sku']}" for line in lines)
