@@ -14,7 +14,7 @@ Apps = Annotated[
         "--app",
         metavar="MODULE:ATTR",
         help="An App of your own, or a function that makes one. May be repeated."
-" [env: PHASEBOARD_APP]",
+        " [env: PHASEBOARD_APP]",
     ),
 ]
 NoOrders = Annotated[bool, Option("--no-orders", help="Leave out the built-in App.")]

@@ -89,6 +89,9 @@ def test_the_demo_stays_out_of_a_real_shops_folder(empty_data_folder):
         ("AUDIT_KEY", "short", "at least 16 characters"),
         ("APP", "nowhere:app", "There is no module 'nowhere'"),
         ("APP", "json:loads", "is not a phaseboard App"),
+        ("APP", "os:getcwd", "is not a phaseboard App. It returned str."),
+        ("PARTITIONS", "0", "The setting partitions must be above zero."),
+        ("LEASE_SECOND", "5", "Did you mean PHASEBOARD_LEASE_SECONDS?"),
         ("NO_ORDERS", "1", "nothing to run"),
     ],
 )

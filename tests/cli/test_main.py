@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from phaseboard.cli.commands import declared_by_all, listed, merge
-from phaseboard.cli.settings import CliSettings
 from phaseboard.cli.output import say, say_table
+from phaseboard.cli.settings import CliSettings
 from tests.support.paths import ROOT
 
 NAMES = [command.name for command in listed(merge(declared_by_all(CliSettings.parse({}))))]

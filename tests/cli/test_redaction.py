@@ -1,4 +1,5 @@
 import pytest
+from pydantic import SecretBytes, SecretStr
 
 from phaseboard.cli.redaction import Redactor
 from tests.support.system import System
@@ -35,6 +36,12 @@ def test_fields_are_hidden_by_name_at_any_depth():
         "input_tokens": 5,
         "b": "ValueError('[hidden]')",
     }
+
+
+def test_secrets_in_settings_are_hidden_at_any_depth():
+    redactor = Redactor({})
+    redactor.hide_secrets_in({"a": {"eu": SecretStr("sesame")}, "b": [SecretBytes(b"abraxas")]})
+    assert redactor.clean("sesame, abraxas and salt") == "[hidden], [hidden] and salt"
 
 
 def test_the_traceback_of_a_start_that_fails_is_readable_and_has_no_secret(tmp_path):

@@ -95,7 +95,9 @@ def products(
     _mention(read.unread_columns)
     counts = {name: report.outcomes[name] for name in ("created", "updated", "unchanged")}
     if as_json:
-        say_json(counts | {"rejected": list(map(asdict, report.rejected)), "encoding": read.encoding})
+        say_json(
+            counts | {"rejected": list(map(asdict, report.rejected)), "encoding": read.encoding}
+        )
     else:
         _list("Rejected", "SKU", report.rejected)
         _sum_up(count(len(read), "product"), counts | {"rejected": len(report.rejected)}, dry_run)

@@ -34,6 +34,7 @@ def test_a_real_day_is_confirmed_once(tmp_path, shared_data):
             "accepted": 0,
             "duplicates": 136,
             "rejected": 7,
+            "encoding": "utf-8",
         }
         eventually(lambda: system.client.summary()["confirmed_totals"] == {"GBP": "58960.79"})
 
@@ -69,6 +70,13 @@ def test_rejected_rows_are_saved_and_their_ids_stay_free(command, running_client
     done = command("import", "orders", "fix.csv", *options)
     assert (done.status, json.loads(done.out)["accepted"]) == (0, 1)
     assert running_client.order("r2")["total"] == "6.00"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_an_import_names_the_encoding_that_it_read(command, running_client, encoding):
+    Path("in.csv").write_text("sku,name,price,currency\nFLAN,Crème,4,USD\n", encoding=encoding)
+    assert command("import", "products", "in.csv").err == f"Read as {encoding}.\n"
+    assert json.loads(command("import", "products", "in.csv", "--json").out)["encoding"] == encoding
 
 
 def test_a_dry_run_foresees_the_real_one_and_changes_nothing(command, running_client):

@@ -86,7 +86,8 @@ def test_an_order_by_webhook_and_by_file_is_one_order_for_each_shop(
         answer = shop_command(
             "import", "orders", save(woo(1001, customer_id=3)), "--source", "web", "--json"
         )
-        assert json.loads(answer.out) == {"accepted": 0, "duplicates": 1, "rejected": []}
+        counts = {"accepted": 0, "duplicates": 1, "rejected": []}
+        assert json.loads(answer.out) == counts | {"encoding": "utf-8"}
     assert shop.hear("woocommerce", "order.created", woo(1001, mugs=1), "eu") == "accepted"
     assert sorted(order["id"] for order in shop.client.orders()) == ["eu-1001", "web-1001"]
     assert shop.stock() == (9, 3)
