@@ -1,31 +1,20 @@
-"""The answers of the HTTP API for orders. The shop builds and describes the same types."""
+"""The answers of the HTTP API for orders. The shop builds and describes the same types.
 
-from typing import Literal, NotRequired
+An amount is decimal text such as "12.50", and `next` is the cursor of the page that follows.
+"""
+
+from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from phaseboard.client.answers import Json, Progress, Reason
+from phaseboard.client.answers import Progress, Reason
 
-
-class Payment(TypedDict):
-    method: str
-    charged: str
-    refunded: str
-
-
-class Order(Progress):
-    currency: str | None
-    total: str | None
-    dispatch_date: str | None
-    payment: Payment | None
-
-
-class Orders(TypedDict):
-    orders: list[Order]
-    next: NotRequired[str | None]
+# The catalog
 
 
 class Stock(TypedDict):
+    """A product's units. `awaited` is what orders queue for. All are None if it is not tracked."""
+
     on_hand: int | None
     reserved: int | None
     available: int | None
@@ -33,6 +22,8 @@ class Stock(TypedDict):
 
 
 class Product(Stock):
+    """A product with its stock, as `client.products()` gives it."""
+
     sku: str
     name: str
     price: str
@@ -40,19 +31,283 @@ class Product(Stock):
     tracked: bool
 
 
+class ProductList(TypedDict):
+    """Some products. Only a listing has `next`."""
+
+    products: list[Product]
+    next: NotRequired[str | None]
+
+
 class ProductOutcome(TypedDict):
-    sku: str
+    """What became of one of a batch of products. An invalid one's `sku` is whatever was sent."""
+
+    sku: Any
     outcome: Literal["created", "updated", "unchanged", "stale", "invalid"]
     error: NotRequired[Reason]
 
 
+class ProductOutcomes(TypedDict):
+    """One for each of a batch, in its order."""
+
+    results: list[ProductOutcome]
+
+
+class CustomerStanding(TypedDict):
+    """Whether a customer's orders are refused."""
+
+    id: str
+    blocked: bool
+
+
+class Goods(TypedDict):
+    """Some units of one product."""
+
+    sku: str
+    quantity: int
+
+
+class NamedGoods(Goods):
+    """Some units of one product, with its name in the catalog."""
+
+    name: str
+
+
+# Orders
+
+
+class Payment(TypedDict):
+    """How an order is paid. Only a card's money is `charged` and `refunded`, over all runs."""
+
+    method: str
+    charged: str
+    refunded: str
+
+
+class Order(Progress):
+    """Where an order stands, as `client.order(id)` gives it. `total` comes with validation."""
+
+    currency: str | None
+    total: str | None
+    dispatch_date: str | None
+    payment: Payment | None
+
+
+class Orders(TypedDict):
+    """Some orders. Only a listing has `next`."""
+
+    orders: list[Order]
+    next: NotRequired[str | None]
+
+
+class Retried(TypedDict):
+    """The ids of a page of orders that were retried."""
+
+    retried: list[str]
+    next: str | None
+
+
+class ShipTo(TypedDict, total=False):
+    """An address, with only the parts that were given."""
+
+    name: str
+    line1: str
+    line2: str
+    city: str
+    region: str
+    postal_code: str
+    country: str
+
+
+class Buyer(TypedDict, total=False):
+    """An order's customer, with only the parts that were given."""
+
+    id: str
+    name: str
+    email: str
+
+
+class OrderLine(Goods):
+    """One line. `unit_price` and `discount` are as stated, and `amount` comes with validation."""
+
+    name: str | None
+    amount: str | None
+    unit_price: str | None
+    discount: str | None
+
+
+class OrderUnits(TypedDict):
+    """What has become of an order's units of one product."""
+
+    sku: str
+    ordered: int
+    reserved: int
+    awaited: int
+    shipped: int
+    cancelled: int
+    returned: int
+
+
+class OrderMoney(TypedDict):
+    """An order's amounts. `credited` has gone back, and `refundable` still can."""
+
+    subtotal: str
+    discount: str
+    shipping: str
+    tax: str
+    total: str
+    credited: str
+    refundable: str
+    taxes_included: bool
+
+
+class Shipment(TypedDict):
+    """Goods that have left the warehouse."""
+
+    id: str
+    carrier: str | None
+    tracking: str | None
+    lines: list[Goods]
+
+
+class DatedShipment(Shipment):
+    """A shipment, with when it was recorded."""
+
+    at: str
+
+
 class Credit(TypedDict):
+    """A refund, a return or a cancelled rest. `at` is when its `state` last changed.
+
+    Follow it with `client.case(credit["workflow"], credit["case_id"])`.
+    """
+
     id: str
     order_id: str
     kind: Literal["refund", "return", "rest"]
     state: Literal["pending", "paying", "paid", "withdrawn"]
-    amount: str
-    currency: str
-    lines: list[Json]
     workflow: str
     case_id: str
+    at: str
+    amount: str
+    currency: str
+    lines: list[Goods]
+    restock: bool | None  # None unless it is a return
+
+
+class OrderDetail(Order):
+    """All that is known of an order. `actions` names what can be done to it, such as "refund"."""
+
+    customer: Buyer | None
+    placed_at: str | None
+    ship_to: ShipTo | None
+    address_corrected: bool
+    lines: list[OrderLine]
+    units: list[OrderUnits]
+    money: OrderMoney | None
+    holds: list[Reason]
+    source_status: Literal["shipped", "cancelled", "test"] | None
+    replaces: str | None
+    replaced_by: str | None
+    shipments: list[DatedShipment]
+    credits: list[Credit]
+    actions: list[str]
+
+
+# The warehouse
+
+
+class Pick(TypedDict):
+    """An order with the `lines` that are left to ship. It must not ship while it has `holds`."""
+
+    id: str
+    dispatch_date: str
+    lines: list[NamedGoods]
+    ship_to: ShipTo | None
+    missing_address: bool
+    partly_shipped: bool
+    possibly_shipped: bool
+    holds: list[Reason]
+
+
+class Picks(TypedDict):
+    """A page of orders to pick, oldest first. `totals` adds up those that are not on hold."""
+
+    orders: list[Pick]
+    totals: list[NamedGoods]
+    next: str | None
+
+
+class HeldOrder(TypedDict):
+    """An order that waits for a person, and why."""
+
+    id: str
+    holds: list[Reason]
+
+
+class HeldOrders(TypedDict):
+    """A page of orders on hold, by id."""
+
+    orders: list[HeldOrder]
+    next: str | None
+
+
+class ReleasedHolds(TypedDict):
+    """The holds that were taken off an order."""
+
+    released: list[Reason]
+
+
+# News from elsewhere, and the books
+
+
+class ReportOutcome(TypedDict):
+    """What came of a report on one order. Only a conflict has an `error`."""
+
+    id: str
+    outcome: Literal["duplicate", "updated", "conflict", "unknown"]
+    error: NotRequired[Reason]
+
+
+class ReportOutcomes(TypedDict):
+    """One for each of a batch, in its order."""
+
+    results: list[ReportOutcome]
+
+
+class WebhookOutcome(TypedDict):
+    """What came of a web shop's or a payment provider's webhook, such as "ignored"."""
+
+    outcome: str
+
+
+class Finding(TypedDict):
+    """A disagreement in the `ledger` of that name. `subject` is a SKU or an order's id."""
+
+    ledger: str
+    subject: str
+    message: str
+
+
+class Findings(TypedDict):
+    """What a reconciliation found. It is empty if the books agree."""
+
+    findings: list[Finding]
+
+
+# Uses of a model
+
+
+class Draft(Progress):
+    """The `lines` that were read from a customer's text. `order_id` comes once it is placed."""
+
+    lines: list[Goods] | None
+    confidence: float | None
+    doubts: list[str]
+    order_id: str | None
+
+
+class Question(Progress):
+    """A question about an order. `source` says whether a model chose the `answer`'s sentences."""
+
+    answer: str | None
+    source: Literal["model", "record"] | None
