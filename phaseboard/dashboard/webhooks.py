@@ -1,37 +1,36 @@
 """Outgoing webhooks: their endpoints, and each delivery with its attempts."""
 
+from phaseboard.client.job_answers import AddedWebhook
 from phaseboard.dashboard.site import Done, Pages, View, Visit
-from phaseboard.engine.access import ADMINISTER
 from phaseboard.jobs import webhooks
-from phaseboard.storage.rows import Row
 
 pages = Pages()
 
-LISTED = 50
+
+@pages.get("/webhooks", webhooks.list_deliveries.permission)
+async def deliveries(visit: Visit, made: AddedWebhook | None = None) -> View:
+    engine, caller = visit.engine, visit.caller
+    state, cursor = visit.asked("state"), visit.asked("before")
+    page = await webhooks.list_deliveries(engine, caller, state=state, cursor=cursor)
+    endpoints = (await webhooks.list_webhooks(engine, caller))["webhooks"]
+    context = {"endpoints": endpoints, "deliveries": page.items, "more": page.next, "made": made}
+    return View("webhooks.html", context)
 
 
-@pages.get("/webhooks", ADMINISTER)
-async def deliveries(visit: Visit, made: Row | None = None) -> View:
-    engine, state, before = visit.engine, visit.asked("state"), visit.asked("before")
-    found = await webhooks.deliveries(engine, state=state, before=before, limit=LISTED + 1)
-    context = {"endpoints": await webhooks.endpoints(engine), "deliveries": found[:LISTED]}
-    return View("webhooks.html", context | {"more": len(found) > LISTED, "made": made})
-
-
-@pages.post("/webhooks", ADMINISTER)
+@pages.post("/webhooks", webhooks.add_webhook.permission)
 async def add(visit: Visit) -> View:
-    events, settings = visit.given("events").replace(",", " ").split(), visit.site.settings
-    made = await webhooks.add(visit.engine, visit.given("url"), events, settings, visit.caller.name)
+    url, events = visit.given("url"), visit.given("events").replace(",", " ").split()
+    made = await webhooks.add_webhook(visit.engine, visit.caller, url, events, visit.site.settings)
     return await deliveries(visit, made)
 
 
-@pages.post("/webhooks/remove", ADMINISTER)
+@pages.post("/webhooks/remove", webhooks.remove_webhook.permission)
 async def remove(visit: Visit) -> Done:
-    await webhooks.remove(visit.engine, visit.given("id"), visit.caller.name)
+    await webhooks.remove_webhook(visit.engine, visit.caller, visit.given("id"))
     return Done("The endpoint is removed.")
 
 
-@pages.post("/webhooks/resend", ADMINISTER)
+@pages.post("/webhooks/resend", webhooks.resend_delivery.permission)
 async def resend(visit: Visit) -> Done:
-    await webhooks.resend(visit.engine, visit.given("id"), visit.caller.name)
+    await webhooks.resend_delivery(visit.engine, visit.caller, visit.given("id"))
     return Done("It will be sent again.")

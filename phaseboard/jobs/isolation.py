@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from phaseboard.blackboard import restored
+from phaseboard.blackboard.records import CaseKey
+from phaseboard.client.answers import Json
 from phaseboard.contracts.errors import Error, Invalid, Outage
 from phaseboard.contracts.interrupts import Interrupt
-from phaseboard.jobs.work import Work
-from phaseboard.storage.rows import Row
+from phaseboard.jobs.kinds import RunningJob
 from phaseboard.tools import gates, isolated
 from phaseboard.tools.call import Call
 from phaseboard.tools.journal import Journal
@@ -21,12 +22,11 @@ MAX_OUTPUT_BYTES = 1_000_000  # it is kept on the board with its case
 _USAGE = Path("/proc/self/statm")
 
 
-def run(work: Work) -> Row:
-    asked, engine = work.job["request"], work.engine
+async def run(job: RunningJob) -> Json:
+    asked, engine = job.request, job.engine
     if (tool := engine.app.tools.get(asked["tool"])) is None:
         raise Outage("unknown_tool", f"This `phaseboard jobs` has no tool {asked['tool']!r}.")
-    workflow, _, case_id = asked["case"].partition("/")
-    case = work.runner.run(engine.case(workflow, case_id))
+    case = await engine.case(*CaseKey.parse(asked["case"]))
     journal = Journal(case, engine.catch_up)
     if not asked["key"].startswith(journal.key("")):
         raise Invalid("case_moved_on", "It was not run, because its case had left the phase.")
@@ -35,13 +35,9 @@ def run(work: Work) -> Row:
         return isolated.failure(Outage("interrupted", restored.CAUSE))
     args = tool.input.model_validate_json(journal.get(asked["key"]).arguments)
     call = Call(args, case, asked["key"], engine.resources)
-
-    async def perform() -> Any:
-        return await tool.run(call)
-
     try:
         with _limits(tool):
-            output = gates.check_output(tool, call, work.runner.run(perform()))
+            output = gates.check_output(tool, call, await tool.run(call))
             text = tool.output.dump_json(output, by_alias=True, round_trip=True)
     except MemoryError:
         raise Error("out_of_memory", f"It needed more than its {tool.memory_mb} MB.") from None
@@ -59,10 +55,10 @@ def _limits(tool: Tool[Any, Any]) -> Iterator[None]:
     if _USAGE.exists():  # only Linux counts mapped memory against the limit
         inherited = int(_USAGE.read_text().split()[5]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_DATA, (inherited + tool.memory_mb * 2**20, before[1]))
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    signal.setitimer(signal.ITIMER_REAL, tool.timeout.total_seconds())
+    # RQ counts whole seconds from the start of the job, and this limit is for the tool alone.
+    timer = signal.setitimer(signal.ITIMER_REAL, tool.timeout.total_seconds())
     try:
         yield
     finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.setitimer(signal.ITIMER_REAL, *timer)
         resource.setrlimit(resource.RLIMIT_DATA, before)

@@ -10,13 +10,13 @@ import sqlalchemy as sa
 from standardwebhooks import Webhook
 
 from phaseboard.blackboard.records import timestamp
+from phaseboard.client.job_answers import DeliveryAttempt
 from phaseboard.contracts.errors import Invalid
 from phaseboard.contracts.rules import describe
-from phaseboard.jobs import addresses, store, webhooks
-from phaseboard.jobs.webhooks import log, registered
-from phaseboard.jobs.work import Work
+from phaseboard.jobs import addresses, webhooks
+from phaseboard.jobs.kinds import RunningJob
+from phaseboard.jobs.webhook_tables import DeliveryRow, Endpoint, deliveries, registered
 from phaseboard.storage import rows
-from phaseboard.storage.rows import Row
 
 # The pauses between tries, about three days in all.
 RETRY_SECONDS = (5, 300, 1800, 7200, 18_000, 36_000, 50_400, 72_000, 86_400)
@@ -28,62 +28,62 @@ KEPT_ATTEMPTS = 30
 READ_BYTES = 65_536  # an answer is read only so that its connection can serve again
 
 
-def run(work: Work) -> Row:
-    work.runner.run(_send_all(work))
-    return {}
-
-
-async def _send_all(work: Work) -> None:
-    board, endpoint = work.engine.board, work.job["id"]
-    signer = Webhook(webhooks.secret_of(board.config, endpoint))
+async def run(job: RunningJob) -> None:
+    engine, allowed = job.engine, job.settings.webhook_networks
+    if not (found := await engine.read(rows.load, Endpoint, registered.c.id, [job.id])):
+        return
+    url, signer = found[0].url, Webhook(webhooks.secret_of(engine.board.config, job.id))
     end = time.monotonic() + TURN_SECONDS
     timeout = httpx.Timeout(TIMEOUT_SECONDS, connect=CONNECT_SECONDS)
     # A proxy from the environment, or a redirect, would lead past the check of the address.
     async with httpx.AsyncClient(timeout=timeout, trust_env=False, follow_redirects=False) as http:
 
-        async def attempt(delivery: Row) -> Row:
-            at_ms, status, error = board.now_ms(), None, None
+        async def attempt(delivery: DeliveryRow) -> None:
+            at_ms, status, error = engine.now_ms(), None, None
             try:
                 async with asyncio.timeout(TIMEOUT_SECONDS):
-                    status = await post(http, delivery, signer, work.settings.webhook_networks)
+                    status = await post(http, url, delivery, signer, allowed)
             except Invalid as refusal:
                 error = refusal.message
             except (TimeoutError, httpx.TimeoutException):
                 error = "No answer in time."
             except (httpx.HTTPError, httpx.InvalidURL, OSError) as failure:
                 error = describe(failure)
-            return _after(delivery, at_ms, status, error)
+            _note_attempt(delivery, at_ms, status, error)
 
         while time.monotonic() < end:
-            due = sa.select(log, registered.c.url).where(
-                registered.c.id == log.c.endpoint, webhooks.is_due(endpoint, board.now_ms())
-            )
-            oldest = due.order_by(log.c.due_ms).limit(AT_ONCE)
-            if not (batch := await board.database.read(store.select, oldest)):
+            due = sa.select(deliveries).where(webhooks.is_due(job.id, engine.now_ms()))
+            oldest = due.order_by(deliveries.c.due_ms).limit(AT_ONCE)
+            if not (batch := await engine.read(rows.select, DeliveryRow, oldest)):
                 return
-            await board.database.write(_record, await asyncio.gather(*map(attempt, batch)))
+            await asyncio.gather(*map(attempt, batch))
+            await engine.database.write(_record, batch)
 
 
 async def post(
-    http: httpx.AsyncClient, delivery: Row, signer: Webhook, allowed: addresses.Networks
+    http: httpx.AsyncClient,
+    endpoint_url: str,
+    delivery: DeliveryRow,
+    signer: Webhook,
+    allowed: addresses.Networks,
 ) -> int:
     """The answer's status. TLS still checks the certificate against the URL's own host."""
-    url, now = httpx.URL(delivery["url"]), datetime.now(UTC)
+    url, now = httpx.URL(endpoint_url), datetime.now(UTC)
     host = url.raw_host.decode()
     headers = {
         "host": url.netloc.decode(),
         "content-type": "application/json",
         "user-agent": "phaseboard",
-        "webhook-id": delivery["id"],
+        "webhook-id": delivery.id,
         "webhook-timestamp": str(int(now.timestamp())),
-        "webhook-signature": signer.sign(delivery["id"], now, delivery["body"]),
+        "webhook-signature": signer.sign(delivery.id, now, delivery.body),
     }
 
     async def to(address: addresses.Address) -> int:
         async with http.stream(
             "POST",
             url.copy_with(host=str(address)),
-            content=delivery["body"],
+            content=delivery.body,
             headers=headers,
             extensions={"sni_hostname": host},
         ) as response:
@@ -101,23 +101,23 @@ async def post(
     return await to(last)
 
 
-def _after(delivery: Row, at_ms: int, status: int | None, error: str | None) -> Row:
-    tries, due_ms = delivery["tries"], at_ms
+def _note_attempt(delivery: DeliveryRow, at_ms: int, status: int | None, error: str | None) -> None:
+    delivery.due_ms = at_ms
     if status and 200 <= status < 300:
-        state = "delivered"
-    elif status == httpx.codes.GONE or tries >= len(RETRY_SECONDS):
-        state = "failed"
+        delivery.state = "delivered"
+    elif status == httpx.codes.GONE or delivery.tries >= len(RETRY_SECONDS):
+        delivery.state = "failed"
     else:
-        state = "pending"
-        due_ms += int(RETRY_SECONDS[tries] * random.uniform(900, 1100))
-    attempts = [*delivery["attempts"], {"at": timestamp(at_ms), "status": status, "error": error}]
-    changed = {"state": state, "due_ms": due_ms, "attempts": attempts[-KEPT_ATTEMPTS:]}
-    return {"id": delivery["id"], "tries": tries + 1} | changed
+        delivery.due_ms += int(RETRY_SECONDS[delivery.tries] * random.uniform(900, 1100))
+    attempt = DeliveryAttempt(at=timestamp(at_ms), status=status, error=error)
+    delivery.attempts = [*delivery.attempts, attempt][-KEPT_ATTEMPTS:]
+    delivery.tries += 1
 
 
-def _record(conn: sa.Connection, outcomes: list[Row]) -> None:
-    ledger = rows.Ledger(conn, log.c.id, [outcome["id"] for outcome in outcomes])
-    for outcome in outcomes:
-        if row := ledger.get(outcome["id"]):  # unless its endpoint was removed meanwhile
-            ledger.put(row | outcome)
-    ledger.save()
+def _record(conn: sa.Connection, batch: list[DeliveryRow]) -> None:
+    stored = rows.LockedRows(conn, DeliveryRow, deliveries.c.id, [each.id for each in batch])
+    for delivery in batch:
+        if row := stored.get(delivery.id):  # unless its endpoint was removed meanwhile
+            delivery.body = row.body  # an erasure may have changed it
+            stored.put(delivery)
+    stored.save()

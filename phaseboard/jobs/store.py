@@ -1,14 +1,11 @@
 """Jobs in SQL, which is the truth. RQ only carries their ids to a worker."""
 
+import msgspec
 import sqlalchemy as sa
 
-from phaseboard.blackboard.records import timestamp
-from phaseboard.engine.engine import Engine
-from phaseboard.storage import rows
-from phaseboard.storage.rows import Key, Row, column, table
-
-MAX_ATTEMPTS = 3
-LISTED = 50
+from phaseboard.client.answers import Json
+from phaseboard.client.job_answers import JobState
+from phaseboard.storage.rows import Key, column, table
 
 jobs = table(
     "jobs",
@@ -28,7 +25,29 @@ jobs = table(
 )
 
 
-def new(job_id: str, kind: str, request: Row, due_ms: int, *, idempotent: bool = True) -> Row:
+class Job(msgspec.Struct):
+    """One job, as `JobKind.get` and `JobKind.recent` give it.
+
+    `request` is what it was queued with. `result` is what it returned once `state` is "done", and
+    until then its last progress. `error` says why its last attempt broke off or failed. Once it
+    has ended, `due_ms` says when.
+    """
+
+    id: str
+    kind: str
+    state: JobState
+    created_ms: int
+    due_ms: int
+    idempotent: bool
+    attempts: int
+    worker: str | None
+    request: Json
+    result: Json | None
+    error: str | None
+
+
+def new(job_id: str, kind: str, request: Json, due_ms: int, *, idempotent: bool = True) -> Json:
+    """The values to insert for a job that is to be queued."""
     return {
         "id": job_id,
         "kind": kind,
@@ -41,50 +60,17 @@ def new(job_id: str, kind: str, request: Row, due_ms: int, *, idempotent: bool =
     }
 
 
-def select(conn: sa.Connection, query: sa.Executable) -> list[Row]:
-    return [dict(row) for row in conn.execute(query).mappings()]
-
-
-def claim(conn: sa.Connection, job_id: str, worker: str, until_ms: int) -> Row | None:
+def claim(conn: sa.Connection, job_id: str, worker: str, until_ms: int) -> Job | None:
     """RQ may carry an id twice, and only one worker gets the job."""
     waiting = jobs.update().where(jobs.c.id == job_id, jobs.c.state == "queued")
     taken = waiting.values(
         state="running", worker=worker, due_ms=until_ms, attempts=jobs.c.attempts + 1
     )
     row = conn.execute(taken.returning(jobs)).mappings().first()
-    return dict(row) if row else None
+    return Job(**row) if row else None
 
 
-def update(conn: sa.Connection, job: Row, /, **values: object) -> bool:
+def update(conn: sa.Connection, job: Job, /, **values: object) -> bool:
     """False, with nothing written, if the job has been taken from its worker."""
-    held = (jobs.c.id == job["id"], jobs.c.state == "running", jobs.c.worker == job["worker"])
+    held = (jobs.c.id == job.id, jobs.c.state == "running", jobs.c.worker == job.worker)
     return bool(conn.execute(jobs.update().where(*held).values(values)).rowcount)
-
-
-def get(conn: sa.Connection, job_id: str) -> Row | None:
-    return next(iter(rows.fetch(conn, jobs.c.id, [job_id])), None)
-
-
-async def overview(engine: Engine) -> Row:
-    """How many jobs there are, how late the latest is, and those that failed last."""
-    counted = sa.select(
-        jobs.c.kind,
-        jobs.c.state,
-        sa.func.count().label("n"),
-        sa.func.min(jobs.c.due_ms).label("at"),
-    ).group_by(jobs.c.kind, jobs.c.state)
-    failed = sa.select(*jobs.c["id", "kind", "error", "due_ms"]).where(jobs.c.state == "failed")
-    groups = await engine.database.read(select, counted)
-    last = await engine.database.read(select, failed.order_by(jobs.c.due_ms.desc()).limit(LISTED))
-    counts: dict[str, dict[str, int]] = {}
-    for group in groups:
-        counts.setdefault(group["kind"], {})[group["state"]] = group["n"]
-    now_ms = engine.board.now_ms()
-    due = [group["at"] for group in groups if group["state"] in ("queued", "running")]
-    for job in last:
-        job["at"] = timestamp(job.pop("due_ms"))
-    return {
-        "counts": counts,
-        "late_seconds": (now_ms - min([now_ms, *due])) // 1000,
-        "failed": last,
-    }

@@ -14,10 +14,9 @@ from phaseboard.blackboard.records import Entry
 from phaseboard.contracts.errors import Outage
 from phaseboard.engine.app import App
 from phaseboard.jobs import cursors
+from phaseboard.jobs.kinds import RunningJob
 from phaseboard.jobs.spans import attributes, spans_of
-from phaseboard.jobs.work import Work
 from phaseboard.storage import rows
-from phaseboard.storage.rows import Row
 
 CURSOR = "traces"
 PAGE = 200
@@ -31,8 +30,8 @@ _UNFIT = (400, 413)
 log = structlog.get_logger()
 
 
-def run(work: Work) -> Row:
-    database, settings = work.engine.database, work.settings
+def run(job: RunningJob) -> None:
+    database, settings = job.engine.database, job.settings
     headers = settings.traces_headers | {"Content-Type": "application/x-protobuf"}
     end_at = time.monotonic() + WORK_SECONDS
     with httpx.Client(headers=headers, timeout=SEND_SECONDS, trust_env=False) as http:
@@ -43,13 +42,12 @@ def run(work: Work) -> Row:
                 start = at or max(0, head - BACKFILL)
                 end = min(head, start + PAGE)
                 with database.connect() as conn:
-                    request = _request(conn, work.engine.app, partition, start, end)
+                    request = _request(conn, job.engine.app, partition, start, end)
                 if request.resource_spans:
                     _send(http, str(settings.traces_url), request)
                 database.transact(cursors.move, CURSOR, partition, at, end)
             if all(head - at <= PAGE for _, at, head in standing):
                 break
-    return {}
 
 
 def _send(http: httpx.Client, url: str, request: ExportTraceServiceRequest) -> None:
@@ -74,12 +72,12 @@ def _request(
     page = (logged.partition == partition, logged.seq > start, logged.seq <= end)
     keys = set(conn.scalars(sa.select(logged.key).where(*page))) - {""}
     entries, seen = defaultdict[str, list[Entry]](list), Counter[str]()
-    stored = rows.fetch(conn, logged.key, keys, "key", "seq", "entries")
-    for row in sorted(stored, key=lambda row: row["seq"]):
-        if row["seq"] <= end:
-            entries[row["key"]] += audit.decode_entries(row["entries"])
-        if row["seq"] <= start:
-            seen[row["key"]] = len(entries[row["key"]])
+    whole = rows.among(conn, logged.key, keys), logged.seq <= end
+    stored = conn.execute(sa.select(*logged["key", "seq", "entries"]).where(*whole))
+    for key, seq, text in sorted(stored, key=lambda row: row.seq):
+        entries[key] += audit.decode_entries(text)
+        if seq <= start:
+            seen[key] = len(entries[key])
     by_service = defaultdict[str, list[Span]](list)
     for key, history in entries.items():
         for service, span in spans_of(app, key, history, seen[key]):

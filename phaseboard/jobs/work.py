@@ -1,88 +1,85 @@
-"""What each kind of job is given, and how any job ends."""
+"""Running one job that has been claimed, and the ways in which it can end."""
 
-import asyncio
-from collections.abc import Callable
-from dataclasses import dataclass
-from importlib import import_module
-from typing import cast
-
+import msgspec
 import sqlalchemy as sa
+import structlog
 
 from phaseboard.blackboard.outbox import Outbox
-from phaseboard.contracts.errors import Error
-from phaseboard.contracts.rules import printable
+from phaseboard.client.answers import Json
+from phaseboard.contracts.errors import Error, Outage
+from phaseboard.contracts.rules import describe, printable
 from phaseboard.engine.engine import Engine
 from phaseboard.jobs import store
+from phaseboard.jobs.kinds import JobKind, RunningJob, as_json, function_of
 from phaseboard.jobs.settings import JobSettings
-from phaseboard.storage.rows import Row
-from phaseboard.tools import isolated
-from phaseboard.tools.tool import MAX_ISOLATED_SECONDS
+from phaseboard.jobs.store import Job, jobs
+from phaseboard.tools.tool import as_async
 
-ACTOR = "jobs"
+MAX_ATTEMPTS = 3
+OUTAGE_MS = 2000
 
-
-@dataclass
-class Work:
-    """`runner.run(coroutine)` runs on the engine's loop, so a job itself is plain code."""
-
-    job: Row
-    engine: Engine
-    settings: JobSettings
-    runner: asyncio.Runner
+log = structlog.get_logger()
 
 
-@dataclass(frozen=True)
-class Kind:
-    module: str  # in this folder, with `run(work) -> result`
-    slots: int  # how many one `phaseboard jobs` runs at a time
-    seconds: int  # after which its process is taken to hang, and is killed
-
-    def load(self) -> Callable[[Work], Row]:
-        """Imported on first use, so that an idle system holds none of them in memory."""
-        return cast(Callable[[Work], Row], import_module(self.module).run)
-
-
-# Each has a queue and slots of its own, so a long import holds up no webhook.
-KINDS = {
-    "webhooks": Kind("phaseboard.jobs.sending", slots=4, seconds=300),
-    "tool": Kind("phaseboard.jobs.isolation", slots=4, seconds=MAX_ISOLATED_SECONDS + 60),
-    "import": Kind("phaseboard.shop.imports.job", slots=1, seconds=6 * 3600),
-    "reconcile": Kind("phaseboard.shop.books.job", slots=1, seconds=12 * 3600),
-    "traces": Kind("phaseboard.jobs.traces", slots=1, seconds=300),
-}
+async def run(engine: Engine, settings: JobSettings, kind: JobKind, job: Job) -> None:
+    try:
+        returned = await as_async(function_of(kind))(RunningJob(job, engine, settings))
+        ending = engine.write(finish, kind, job, None if returned is None else as_json(returned))
+    except Outage as outage:
+        if kind.idempotent:
+            ending = engine.write(postpone, job, OUTAGE_MS, outage.message)
+        else:
+            ending = engine.write(finish, kind, job, None, outage.message)
+    except Error as error:
+        ending = engine.write(finish, kind, job, None, error.message or error.code)
+    except Exception as error:
+        log.exception("job_failed", job=job.id)
+        ending = engine.write(retry, kind, job, describe(error))
+    try:
+        await ending
+    except Outage:
+        raise
+    except Exception as error:
+        await engine.database.write(abandon, job, error, engine.now_ms())
 
 
 def finish(
-    conn: sa.Connection, outbox: Outbox, job: Row, result: Row | None, error: str | None = None
+    conn: sa.Connection,
+    outbox: Outbox,
+    kind: JobKind,
+    job: Job,
+    result: Json | None,
+    error: str | None = None,
 ) -> None:
-    """End the job and tell whoever waits for it, in one transaction."""
+    """End the job and let its kind act on that, in one transaction."""
     error = error and printable(error)
-    state = "failed" if error else "done"
-    kept = None if job["kind"] == "tool" else result  # a tool's output belongs to its case
-    if not store.update(conn, job, state=state, result=kept, error=error, due_ms=outbox.now_ms):
+    end = {"state": "failed" if error else "done", "error": error, "due_ms": outbox.now_ms}
+    if not store.update(conn, job, result=None, **end):
         return
-    if job["kind"] in ("webhooks", "traces"):  # its id is free again for what comes next
-        conn.execute(store.jobs.delete().where(store.jobs.c.id == job["id"]))
-    elif job["kind"] == "tool":
-        asked = job["request"]
-        event = {"type": "job_ended", "job": job["id"], "tool": asked["tool"], "error": error}
-        answer = result or isolated.failure(Error("job_failed", f"{asked['tool']}: {error}"))
-        outbox.wake(asked["case"], ACTOR, event, name=isolated.signal(job["id"]), payload=answer)
-    elif job["kind"] == "reconcile" and (error or (result and result["count"])):
-        found = {"count": result and result["count"], "error": error}
-        outbox.note("", ACTOR, {"type": "reconciliation_failed"} | found)
+    job = msgspec.structs.replace(job, result=result, **end)
+    if kind.on_end:
+        kind.on_end(conn, outbox, job)
+    if job.result is not None:
+        conn.execute(jobs.update().filter_by(id=job.id).values(result=job.result))
 
 
-def retry(conn: sa.Connection, outbox: Outbox, job: Row, error: str) -> None:
+def retry(conn: sa.Connection, outbox: Outbox, kind: JobKind, job: Job, error: str) -> None:
     """For a job that broke off. It runs again only if that is safe, and not for ever."""
-    if job["idempotent"] and job["attempts"] < store.MAX_ATTEMPTS:
-        due_ms = outbox.now_ms + 1000 * (job["attempts"] - 1)
+    if job.idempotent and job.attempts < MAX_ATTEMPTS:
+        due_ms = outbox.now_ms + 1000 * (job.attempts - 1)
         store.update(conn, job, state="queued", due_ms=due_ms, error=printable(error))
     else:
-        finish(conn, outbox, job, None, error)
+        finish(conn, outbox, kind, job, None, error)
 
 
-def postpone(conn: sa.Connection, outbox: Outbox, job: Row, by_ms: int, cause: str) -> None:
+def postpone(conn: sa.Connection, outbox: Outbox, job: Job, by_ms: int, cause: str) -> None:
     """For what is no fault of the job's, and so uses up no attempt."""
-    due_ms, attempts = outbox.now_ms + by_ms, job["attempts"] - 1
+    due_ms, attempts = outbox.now_ms + by_ms, job.attempts - 1
     store.update(conn, job, state="queued", due_ms=due_ms, attempts=attempts, error=cause)
+
+
+def abandon(conn: sa.Connection, job: Job, error: Exception, now_ms: int) -> None:
+    """For a job whose `on_end` raised, which would otherwise stay running for ever."""
+    log.error("job_end_failed", job=job.id, exc_info=error)
+    cause = printable(f"It could not be ended: {describe(error)}")
+    store.update(conn, job, state="failed", result=None, error=cause, due_ms=now_ms)

@@ -1,39 +1,41 @@
-"""An RQ worker that lives for one job, so that its memory and its limits end with it."""
+"""An RQ worker that lives for one job. RQ forks the job's process, the "horse", and times it."""
 
 import asyncio
+import math
+import mmap
 import os
 import shutil
 import signal
 import tempfile
 import threading
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
+import rq
 import structlog
 from redis import Redis
-from rq import Queue, SimpleWorker
 from rq.serializers import JSONSerializer
 from setproctitle import setproctitle
 
 from phaseboard.blackboard.config import Config
-from phaseboard.contracts.errors import Error, Outage
-from phaseboard.contracts.rules import describe
+from phaseboard.contracts.errors import Outage
 from phaseboard.engine.app import App
 from phaseboard.engine.engine import Engine
-from phaseboard.jobs import store
+from phaseboard.jobs import store, work
+from phaseboard.jobs.kinds import JobKind
 from phaseboard.jobs.settings import JobSettings
-from phaseboard.jobs.work import KINDS, Work, finish, postpone, retry
 
-OUTAGE_MS = 2000
 FAILURE_SECONDS = 3600  # how long RQ lists a failure, which SQL keeps for longer
+GRACE_SECONDS = 61  # RQ kills a job that is more than a minute past its time limit
 
 log = structlog.get_logger()
-_current: ContextVar["Shift"] = ContextVar("shift")
+_current: ContextVar["Slot"] = ContextVar("slot")
 
 
-def enqueue(redis: Redis, kind: str, job_id: str) -> None:
+def enqueue(redis: Redis, kind: JobKind, job_id: str) -> None:
     _queue(redis, kind).enqueue(
-        perform, job_id, job_timeout=KINDS[kind].seconds, result_ttl=0, failure_ttl=FAILURE_SECONDS
+        perform, job_id, job_timeout=_seconds(kind), result_ttl=0, failure_ttl=FAILURE_SECONDS
     )
 
 
@@ -42,71 +44,102 @@ def perform(job_id: str) -> None:
     _current.get().perform(job_id)
 
 
-class _Worker(SimpleWorker):
+class _Worker(rq.Worker):
+    exit_code = 0
+
     def subscribe(self) -> None:
         """Takes no commands: stopping RQ's listener can hang for a minute, and hold the slot."""
 
     def procline(self, message: str) -> None:
         """Keeps our name for the process."""
 
+    def setup_work_horse_signals(self) -> None:
+        # RQ leaves a job running when its worker dies, and what the job started when it ends.
+        # In the worker's process group, one signal ends them all.
+        os.setpgid(0, self.pid or 0)
+        # A service manager signals every process at once, and the job must still get to finish.
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: None)
+
+    def wait_for_horse(self) -> Any:
+        """RQ's own handler for a killed job is not called if Redis is away or was emptied."""
+        pid, status, usage = super().wait_for_horse()
+        code = os.waitstatus_to_exitcode(status or 0)
+        self.exit_code = code if code >= 0 else 128 - code  # as a shell reports a signal
+        return pid, status, usage
+
 
 @dataclass
-class Shift:
+class Slot:
+    """One of a kind's slots while it is in use. `name` is its worker's, in RQ and in SQL."""
+
     name: str
-    kind: str
+    kind: JobKind
     app: App
     config: Config
     settings: JobSettings
-    worked: bool = False
+    lifeline: tuple[int, int]  # a pipe whose writing end only the dispatcher keeps open
+    scratch: str
+    # One byte that the worker shares with the job's process.
+    _claimed: mmap.mmap = field(default_factory=lambda: mmap.mmap(-1, 1))
 
-    def serve(self, redis: Redis, lifeline: tuple[int, int], scratch: str) -> None:
-        """The body of a forked process. It dies with the holder of the lifeline's writing end."""
-        os.setpgrp()  # so that whatever a tool starts is killed with it
-        setproctitle(f"phaseboard job {self.kind}")
-        tempfile.tempdir = scratch
-        os.close(lifeline[1])
-        threading.Thread(target=_follow, args=(lifeline[0], scratch), daemon=True).start()
+    def serve(self, redis: Redis) -> None:
+        """The body of the worker's process, which exits as its job's did."""
+        os.setpgrp()
+        setproctitle(f"phaseboard job {self.kind.name}")
+        tempfile.tempdir = self.scratch
+        os.close(self.lifeline[1])
+        self._end_with_dispatcher()
         _current.set(self)
-        queue = _queue(redis, self.kind)
-        worker = _Worker([queue], self.name, connection=redis, serializer=JSONSerializer)
-        # An id that another worker has dealt with does not count.
-        while not self.worked and worker.work(burst=True, max_jobs=1, logging_level="WARNING"):
-            pass
-        os._exit(0)  # without waiting for threads that a tool left running
+        worker = _Worker(
+            [_queue(redis, self.kind)],
+            self.name,
+            connection=redis,
+            serializer=JSONSerializer,
+            # No heartbeat meanwhile: the lease is in SQL, and one that missed Redis ends the job.
+            job_monitoring_interval=_seconds(self.kind) + GRACE_SECONDS,
+        )
+        try:
+            while worker.work(burst=True, max_jobs=1, logging_level="ERROR"):
+                if self._claimed[0]:  # an id that another worker has dealt with does not count
+                    break
+        finally:
+            if self._claimed[0]:  # RQ raises if Redis has gone meanwhile
+                os._exit(worker.exit_code)
 
     def perform(self, job_id: str) -> None:
+        """The body of the job's process."""
+        self._end_with_dispatcher()  # even if the worker is killed along with it
+        # RQ's alarm would raise an exception, which code can catch or never return to Python for.
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        # Not asyncio.run, which would wait for threads that a tool left running.
+        asyncio.Runner().run(self._perform(job_id))
+
+    async def _perform(self, job_id: str) -> None:
         engine = Engine(self.app, self.config)
-        board, runner = engine.board, asyncio.Runner()
         try:
-            runner.run(board.census())
-            until_ms = board.now_ms() + int(self.config.lease_seconds * 1000)
+            await engine.board.census()  # which sets the engine's clock
+            until_ms = engine.now_ms() + int(self.config.lease_seconds * 1000)
             if job := engine.database.transact(store.claim, job_id, self.name, until_ms):
-                self.worked = True
-                self._run(Work(job, engine, self.settings, runner))
+                self._claimed[0] = 1
+                await work.run(engine, self.settings, self.kind, job)
         except Outage as outage:  # SQL still has the job, and it is handed out again
             log.warning("job_postponed", job=job_id, cause=outage.message)
         finally:
-            runner.run(engine.close())
+            await engine.close()
 
-    def _run(self, work: Work) -> None:
-        job, board = work.job, work.engine.board
-        try:
-            ending = board.write(finish, job, KINDS[job["kind"]].load()(work))
-        except Outage as outage:
-            ending = board.write(postpone, job, OUTAGE_MS, outage.message)
-        except Error as error:
-            ending = board.write(finish, job, None, error.message)
-        except Exception as error:
-            log.exception("job_failed", job=job["id"])
-            ending = board.write(retry, job, describe(error))
-        work.runner.run(ending)
+    def _end_with_dispatcher(self) -> None:
+        def follow() -> None:
+            os.read(self.lifeline[0], 1)
+            shutil.rmtree(self.scratch, ignore_errors=True)
+            os.killpg(0, signal.SIGKILL)
+
+        threading.Thread(target=follow, daemon=True).start()
 
 
-def _queue(redis: Redis, kind: str) -> Queue:
-    return Queue(f"phaseboard-{kind}", connection=redis, serializer=JSONSerializer)
+def _queue(redis: Redis, kind: JobKind) -> rq.Queue:
+    return rq.Queue(f"phaseboard-{kind.name}", connection=redis, serializer=JSONSerializer)
 
 
-def _follow(lifeline: int, scratch: str) -> None:
-    os.read(lifeline, 1)
-    shutil.rmtree(scratch, ignore_errors=True)
-    os.killpg(0, signal.SIGKILL)
+def _seconds(kind: JobKind) -> int:
+    return math.ceil(kind.timeout.total_seconds())

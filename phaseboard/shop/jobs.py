@@ -1,7 +1,33 @@
 """The shop's kinds of job, and the events that it sends as webhooks."""
 
-from typing import Any
+from dataclasses import replace
+from datetime import timedelta
+
+from phaseboard.ext.cases import Eraser
+from phaseboard.ext.jobs import JobKind, JobOverviewKey, WebhookEvent
+from phaseboard.shop.books.job import RECONCILE, latest
+from phaseboard.shop.imports.erasure import UploadEraser
+from phaseboard.shop.imports.uploads import IMPORT
+from phaseboard.shop.settings import ShopSettings
+
+_REFUND = ("amount", "refunded", "currency")
+EVENTS = (
+    WebhookEvent(
+        "order",
+        "shipment",
+        fields=["carrier", "tracking", "lines"],
+        personal=["tracking"],
+        id_as="shipment_id",
+    ),
+    WebhookEvent("order", "needs_customer", fields=["payment_id"]),
+    WebhookEvent("order", "refund_reported", fields=_REFUND),
+    WebhookEvent("order", "refund_failed", fields=_REFUND),
+    WebhookEvent(None, "reconciliation_failed", fields=["count"]),
+)
 
 
-def parts(settings: Any) -> list[Any]:
-    return []
+def parts(settings: ShopSettings) -> list[JobKind | JobOverviewKey | WebhookEvent | Eraser]:
+    hours = settings.reconcile_hours
+    every = max(timedelta(hours=hours), timedelta(seconds=1)) if hours else None
+    reconcile = replace(RECONCILE, every=every)
+    return [IMPORT, UploadEraser(), reconcile, JobOverviewKey("reconciliation", latest), *EVENTS]

@@ -4,6 +4,7 @@ import subprocess
 
 from starlette.datastructures import UploadFile
 
+from phaseboard.ext.cases import Caller
 from phaseboard.jobs import webhooks
 from phaseboard.jobs.settings import JobSettings
 from phaseboard.shop.app import order_app
@@ -15,6 +16,8 @@ from phaseboard.testing import TestBoard
 from tests.support.servers import eventually, free_port
 from tests.support.system import System
 
+ADMIN = Caller("test", "admin")
+
 
 def test_two_processes_share_the_jobs_and_report_a_discrepancy(tmp_path, postgres_url, receiver):
     app, allowed = order_app(ShopSettings(shipping="auto")), {"webhook_networks": "127.0.0.1"}
@@ -22,9 +25,10 @@ def test_two_processes_share_the_jobs_and_report_a_discrepancy(tmp_path, postgre
         engine, wait = board.engine, board.wait
         settings = {"redis_url": board.config.redis_url, "database_url": postgres_url, **allowed}
         settings |= {"audit_key": board.config.audit_key.decode(), "partitions": 2}
-        wait(webhooks.add(engine, receiver.url, None, JobSettings(**allowed), "test"))
+        wait(webhooks.add_webhook(engine, ADMIN, receiver.url, None, JobSettings(**allowed)))
         file = UploadFile(io.BytesIO(b"sku,name,price,currency,on_hand\nMUG,Mug,1,USD,50"))
-        wait(uploads.start(engine, uploads.Request(kind="products", dry_run=False), "test", file))
+        new = uploads.NewImport(kind="products", file=file)
+        upload = wait(uploads.start_import(engine, ADMIN, new))["id"]
 
         def heard(kind):
             wait(engine.catch_up())
@@ -34,7 +38,10 @@ def test_two_processes_share_the_jobs_and_report_a_discrepancy(tmp_path, postgre
         with System(tmp_path, reconcile_hours=1 / 3600, **settings) as system:
             system.start("jobs")
             system.start("jobs#2")
-            eventually(lambda: wait(uploads.recent(engine))[0]["state"] == "done", interval=0.1)
+            eventually(
+                lambda: wait(uploads.get_import(engine, ADMIN, upload))["state"] == "done",
+                interval=0.1,
+            )
             order = {"currency": "USD", "payment": {"method": "invoice"}}
             order["lines"] = [{"sku": "MUG", "quantity": 1}]
             ids = [f"{number:02}" for number in range(20)]

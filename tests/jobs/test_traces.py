@@ -3,10 +3,9 @@ import json
 
 import pytest
 
-from phaseboard import Outage
-from phaseboard.jobs import traces
+from phaseboard.jobs.builtin import TRACES
+from phaseboard.jobs.in_process import run_due_jobs
 from phaseboard.jobs.settings import JobSettings
-from phaseboard.jobs.work import Work
 from tests.support.servers import eventually
 from tests.support.system import System
 from tests.support.trace_collector import collecting
@@ -40,9 +39,8 @@ def test_each_span_is_sent_once_whatever_the_collector_or_the_sender_suffers(
     refund_board, collector
 ):
     def send():
-        refund_board.wait(refund_board.engine.catch_up())
         settings = JobSettings(traces_url=collector.url, traces_headers="x-team=a=b")
-        traces.run(Work({}, refund_board.engine, settings, None))
+        refund_board.wait(run_due_jobs(refund_board.engine, settings))
 
     case = refund_board.run({"order": "large"})
     send()
@@ -50,8 +48,10 @@ def test_each_span_is_sent_once_whatever_the_collector_or_the_sender_suffers(
     refund_board.advance(hours=2)
     case.reject(note="a private note")
     collector.status = 401
-    with pytest.raises(Outage):
-        send()
+    send()
+    waiting = refund_board.wait(refund_board.engine.read(TRACES.get, "traces"))
+    assert (waiting.state, waiting.attempts) == ("queued", 0) and "401" in waiting.error
+    refund_board.advance(seconds=3)
     collector.status = 200
     send()
     send()

@@ -8,6 +8,7 @@ from standardwebhooks import Webhook
 
 from phaseboard.contracts.errors import Invalid
 from phaseboard.jobs import addresses, sending
+from phaseboard.jobs.webhook_tables import DeliveryRow
 from tests.support.servers import eventually
 
 LOOPBACK = [ip_network("127.0.0.1")]
@@ -32,6 +33,10 @@ def buy(shop):
     order = {"id": secrets.token_hex(4), "currency": "USD", "payment": {"method": "invoice"}}
     shop.client.submit_order(order | {"lines": [{"sku": "MUG", "quantity": 2}]}, wait=20)
     return order["id"]
+
+
+def pending_delivery():
+    return DeliveryRow("msg", "ep", "order.failed", "{}", "pending", 0, 0, 0, [])
 
 
 def logged(shop, state, attempts=1):
@@ -100,7 +105,7 @@ def test_a_worker_that_is_asked_to_stop_finishes_its_delivery(jobs_shop, receive
     subscribe("order.fulfillment")
     buy(jobs_shop)
     eventually(lambda: receiver.requests)
-    for worker in jobs_shop.process("jobs").children():
+    for worker in jobs_shop.process("jobs").children(recursive=True):
         worker.terminate()
     receiver.open.set()
     assert len(logged(jobs_shop, "delivered")) == len(receiver.requests) == 1
@@ -112,11 +117,11 @@ def test_a_misspelt_event_is_refused(subscribe):
 
 
 def test_retries_end_after_about_three_days():
-    delivery = {"id": "msg", "tries": 0, "attempts": [], "state": "pending", "due_ms": 0}
-    while delivery["state"] == "pending":
-        delivery = sending._after(delivery, delivery["due_ms"], 500, None)
-    assert (delivery["state"], len(delivery["attempts"])) == ("failed", 10)
-    assert 2.8 < delivery["due_ms"] / 86_400_000 < 3.5
+    delivery = pending_delivery()
+    while delivery.state == "pending":
+        sending._note_attempt(delivery, delivery.due_ms, 500, None)
+    assert (delivery.state, len(delivery.attempts)) == ("failed", 10)
+    assert 2.8 < delivery.due_ms / 86_400_000 < 3.5
 
 
 # `check` only compares numbers: nothing below is looked up or connected to.
@@ -166,15 +171,12 @@ async def test_the_request_goes_to_the_address_that_was_checked(monkeypatch):
         return httpx.Response(200, stream=httpx.ByteStream(b""))
 
     monkeypatch.setattr(addresses, "resolve", resolve)
-    delivery, signer = (
-        {"id": "msg", "url": "https://shop.test:8443/in", "body": "{}"},
-        Webhook(b"k" * 32),
-    )
+    url, delivery, signer = "https://shop.test:8443/in", pending_delivery(), Webhook(b"k" * 32)
     async with httpx.AsyncClient(transport=httpx.MockTransport(answer)) as http:
         with pytest.raises(Invalid, match="private address"):
-            await sending.post(http, delivery, signer, [])
+            await sending.post(http, url, delivery, signer, [])
         assert sent == []
-        assert await sending.post(http, delivery, signer, LOOPBACK) == 200
+        assert await sending.post(http, url, delivery, signer, LOOPBACK) == 200
     [request] = sent
     assert (str(request.url), lookups) == ("https://127.0.0.1:8443/in", ["shop.test"] * 2)
     assert (request.headers["host"], request.extensions["sni_hostname"]) == (

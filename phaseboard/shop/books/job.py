@@ -1,15 +1,13 @@
-"""Reconciliation on a schedule, and what it last found."""
+"""Reconciliation as a job, and what it last found."""
+
+from datetime import timedelta
+from typing import TypedDict
 
 import sqlalchemy as sa
 import structlog
 
-from phaseboard.blackboard.records import timestamp
-from phaseboard.engine.engine import Engine
-from phaseboard.jobs import store
-from phaseboard.jobs.store import jobs
-from phaseboard.jobs.work import Work
-from phaseboard.storage import rows
-from phaseboard.storage.rows import Row
+from phaseboard.ext.cases import Engine, Outbox, timestamp
+from phaseboard.ext.jobs import Job, JobKind, JobState, RunningJob
 
 LISTED = 200
 PROVIDER_DAYS = 7  # asking about every payment ever made would take longer each day
@@ -17,31 +15,46 @@ PROVIDER_DAYS = 7  # asking about every payment ever made would take longer each
 log = structlog.get_logger()
 
 
-def schedule(conn: sa.Connection, now_ms: int, every_ms: int) -> None:
-    """Named after its time, so that any number of processes schedule it once."""
-    due_ms = (now_ms // every_ms + 1) * every_ms
-    # Runs that take longer than the pause between them must not pile up.
-    sooner = (jobs.c.state == "queued", jobs.c.kind == "reconcile", jobs.c.due_ms <= due_ms)
-    if not conn.scalar(sa.select(sa.exists().where(*sooner))):
-        rows.insert_new(conn, jobs, [store.new(f"reconcile-{due_ms}", "reconcile", {}, due_ms)])
+class Findings(TypedDict):
+    count: int
+    findings: list[str]
 
 
-def run(work: Work) -> Row:
+class Reconciliation(Findings):
+    at: str
+    state: JobState
+    error: str | None
+
+
+async def _run(job: RunningJob) -> Findings:
     from phaseboard.shop.books.reconcile import reconcile
 
-    findings = [str(finding) for finding in work.runner.run(reconcile(work.engine, PROVIDER_DAYS))]
+    findings = [str(finding) for finding in await reconcile(job.engine, PROVIDER_DAYS)]
     if findings:
         log.error("reconciliation_failed", count=len(findings), first=findings[0])
     return {"count": len(findings), "findings": findings[:LISTED]}
 
 
-async def latest(engine: Engine) -> Row | None:
-    ended = sa.select(jobs).where(jobs.c.state.in_(["done", "failed"]), jobs.c.kind == "reconcile")
-    for job in await engine.database.read(store.select, ended.order_by(-jobs.c.due_ms).limit(1)):
-        found: Row = job["result"] or {"count": 0, "findings": []}
+def _note_failure(conn: sa.Connection, outbox: Outbox, job: Job) -> None:
+    count = job.result["count"] if job.result else None
+    if job.error or count:
+        event = {"type": "reconciliation_failed", "count": count, "error": job.error}
+        outbox.note("", "jobs", event)
+
+
+RECONCILE = JobKind(
+    "reconcile", _run, timeout=timedelta(hours=12), idempotent=True, on_end=_note_failure
+)
+
+
+async def latest(engine: Engine) -> Reconciliation | None:
+    for job in (await engine.read(RECONCILE.recent, limit=1, states=["done", "failed"])).items:
+        found = job.result or {}
         return {
-            "at": timestamp(job["due_ms"]),
-            "state": job["state"],
-            "error": job["error"],
-        } | found
+            "at": timestamp(job.due_ms),
+            "state": job.state,
+            "error": job.error,
+            "count": found.get("count", 0),
+            "findings": found.get("findings", []),
+        }
     return None

@@ -4,7 +4,6 @@ import re
 import secrets
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
@@ -14,18 +13,17 @@ from typing import Any
 import msgspec
 from pydantic import ValidationError
 
-from phaseboard.contracts.errors import Conflict, Error, Invalid, Overloaded
-from phaseboard.contracts.rules import describe
-from phaseboard.jobs import store
-from phaseboard.jobs.work import Work
+from phaseboard import Conflict, Error, Invalid, Overloaded
+from phaseboard.ext.jobs import RunningJob
+from phaseboard.ext.values import describe
 from phaseboard.shop.imports import files, uploads
 from phaseboard.shop.imports.importing import Document, Problem, import_orders, import_products
+from phaseboard.shop.imports.upload_answers import ImportProblem, ImportReport
 from phaseboard.shop.inventory import catalog
 from phaseboard.shop.orders import views as orders
 from phaseboard.shop.orders.model import Order
 from phaseboard.shop.orders.workflow import ORDER
 from phaseboard.shop.storefronts import updates as sources
-from phaseboard.storage.rows import Row
 
 LISTED = 1000  # the file of rejected rows has them all
 PROGRESS_SECONDS = 0.5
@@ -34,12 +32,15 @@ BACKLOG_SECONDS = 0.5
 UNDATED = datetime.fromtimestamp(0, UTC)
 
 
-def run(work: Work) -> Row:
-    asked = work.job["request"]
-    request = uploads.Request.model_validate(asked)
-    options, shop = files.Options(**request.options), _Shop(work)
+class StoredReport(ImportReport):
+    rejected_id: str | None  # the file of rejected rows
+
+
+def run(job: RunningJob) -> StoredReport:
+    request = uploads.Request.model_validate(job.request)
+    options, shop = files.Options(**request.options), _Shop(job, request.by)
     with TemporaryDirectory(prefix="phaseboard-import-") as folder:
-        paths = [_fetch(work, file, Path(folder, file["id"])) for file in asked["files"]]
+        paths = [_fetch(job, file, Path(folder, file.id)) for file in request.files]
         rejects = Path(folder, "rejected")
         read: files.OrderFile | files.ProductFile
         if request.kind == "orders":
@@ -47,12 +48,8 @@ def run(work: Work) -> Row:
             report = import_orders(shop, read, shop.progress, dry_run=request.dry_run)
             if rejected := report.rejected:
                 read.save_rejected({each.id: each.reason for each in rejected}, rejects)
-            result: Row = {
-                "counts": {"accepted": report.accepted, "duplicates": report.duplicates},
-                "outcomes": dict(report.outcomes),
-                "totals": {code: f"{total:f}" for code, total in report.totals.items()},
-                "failed": _listed(report.failed),
-            }
+            counts = {"accepted": report.accepted, "duplicates": report.duplicates}
+            outcomes, totals, failed = dict(report.outcomes), report.totals, report.failed
         else:
             read = files.read_products(paths[0], options)
             saved = import_products(
@@ -66,39 +63,41 @@ def run(work: Work) -> Row:
             if rejected := saved.rejected:
                 entries = (files.ProductEntry(p.id, p.line, None, p.reason) for p in rejected)
                 read.save_rejected(entries, rejects)
-            result = {"counts": dict(saved.outcomes), "outcomes": {}, "totals": {}, "failed": []}
-        return result | {
+            counts, outcomes, totals, failed = dict(saved.outcomes), {}, {}, []
+        return {
+            "counts": counts,
+            "outcomes": outcomes,
+            "totals": {code: f"{total:f}" for code, total in totals.items()},
+            "failed": _listed(failed),
             "total": len(read),
             "unread_columns": read.unread_columns,
             "rejected": _listed(rejected),
             "rejected_count": len(rejected),
             "rejected_file": f"rejected{read.suffix}" if rejected else None,
-            "rejected_id": _keep(work, rejects) if rejected else None,
+            "encoding": read.encoding,
+            "rejected_id": _keep(job, rejects) if rejected else None,
         }
 
 
 class _Shop:
-    """`shop.importing.Shop`, straight on the engine."""
+    """`importing.Shop`, straight on the engine."""
 
-    def __init__(self, work: Work) -> None:
-        self._job, self._engine, self._wait = work.job, work.engine, work.runner.run
-        self._actor: str = work.job["request"]["by"]
+    def __init__(self, job: RunningJob, actor: str) -> None:
+        self._job, self._engine, self._wait, self._actor = job, job.engine, job.wait, actor
         self._reported = 0.0
 
     def progress(self, stage: str, done: int, total: int) -> None:
         if time.monotonic() - self._reported >= PROGRESS_SECONDS:
             self._reported = time.monotonic()
-            standing = {"stage": stage, "done": done, "total": total}
-            if not self._engine.database.transact(store.update, self._job, result=standing):
-                raise Conflict("lease_lost", "Another worker has taken over this import.")
+            self._job.progress(stage=stage, done=done, total=total)
 
     def lookup_products(self, skus: Iterable[str]) -> Sequence[Document]:
-        return self._wait(self._engine.database.read(catalog.products, list(skus)))
+        return self._wait(self._engine.read(catalog.products, list(skus)))
 
     def put_products(self, products: Sequence[Document], *, force: bool) -> Sequence[Document]:
         checked = [_checked(lambda each: catalog.Counted(**each), each) for each in products]
         valid = [each for each in checked if not isinstance(each, Error)]
-        saving = self._engine.board.write(catalog.save_products, valid, force, self._actor)
+        saving = self._engine.write(catalog.save_products, valid, force, self._actor)
         return _outcomes(checked, self._wait(saving))
 
     def submit_orders(self, given: Sequence[Document]) -> Sequence[Document]:
@@ -125,7 +124,7 @@ class _Shop:
     def lookup_orders(self, ids: Iterable[str], *, wait: float | None) -> Sequence[Document]:
         cases = self._wait(self._engine.cases(ORDER.name, list(ids), wait or 0))
         views = self._wait(orders.views(self._engine, cases))
-        return msgspec.json.decode(msgspec.json.encode(views), type=list[Row])
+        return msgspec.json.decode(msgspec.json.encode(views), type=list[dict[str, Any]])
 
 
 def _checked(check: Any, given: Document) -> Any:
@@ -147,26 +146,24 @@ def _outcomes(checked: Sequence[object], of_the_valid: Iterable[str | Error]) ->
     ]
 
 
-def _listed(problems: list[Problem]) -> list[Row]:
-    return [asdict(problem) for problem in problems[:LISTED]]
+def _listed(problems: list[Problem]) -> list[ImportProblem]:
+    return [{"id": each.id, "line": each.line, "reason": each.reason} for each in problems[:LISTED]]
 
 
-def _fetch(work: Work, file: Row, folder: Path) -> Path:
+def _fetch(job: RunningJob, file: uploads.StoredFile, folder: Path) -> Path:
     folder.mkdir()
     # Messages name the file, so it keeps as much of its name as is safe in a path.
-    path = folder / (re.sub(r"[^\w. -]", "_", file["name"])[-60:].lstrip(".") or "upload")
-    with path.open("wb") as copy, work.engine.database.snapshot() as conn:
+    path = folder / (re.sub(r"[^\w. -]", "_", file.name)[-60:].lstrip(".") or "upload")
+    with path.open("wb") as copy, job.engine.database.snapshot() as conn:
         for number in count():
-            if not copy.write(uploads.read_chunk(conn, file["id"], number)):
+            if not copy.write(uploads.read_chunk(conn, file.id, number)):
                 break
     return path
 
 
-def _keep(work: Work, path: Path) -> str:
-    file_id, engine = secrets.token_hex(12), work.engine
+def _keep(job: RunningJob, path: Path) -> str:
+    file_id, engine = secrets.token_hex(12), job.engine
     with path.open("rb") as file:
         for number, data in enumerate(iter(lambda: file.read(uploads.CHUNK_BYTES), b"")):
-            engine.database.transact(
-                uploads.add_chunk, file_id, number, data, engine.board.now_ms()
-            )
+            engine.database.transact(uploads.add_chunk, file_id, number, data, engine.now_ms())
     return file_id

@@ -1,5 +1,54 @@
 """Routes for uploaded imports."""
 
-from phaseboard.api.jobs import imports
+from typing import Annotated
 
-router = imports
+from fastapi import Form, Query, Request, Response
+from fastapi.responses import StreamingResponse
+
+from phaseboard.ext.api import JsonResponse, Paging, Routes, allowed, engine_of
+from phaseboard.ext.cases import Caller
+from phaseboard.shop.imports import uploads
+from phaseboard.shop.imports.upload_answers import Import, Imports
+
+router = Routes("imports")
+ONE = "/imports/{id:text}"
+
+
+@router.post("/imports", status_code=202, response_model=Import)
+async def upload_import(
+    request: Request,
+    caller: Annotated[Caller, allowed(uploads.start_import)],
+    new: Annotated[uploads.NewImport, Form(media_type="multipart/form-data")],
+) -> Response:
+    return JsonResponse(await uploads.start_import(engine_of(request), caller, new), 202)
+
+
+@router.get("/imports", response_model=Imports)
+async def list_imports(
+    request: Request,
+    caller: Annotated[Caller, allowed(uploads.list_imports)],
+    paging: Annotated[Paging, Query()],
+) -> Response:
+    page = await uploads.list_imports(engine_of(request), caller, paging.cursor, paging.limit)
+    return JsonResponse(Imports(imports=page.items, next=page.next))
+
+
+@router.get(ONE, response_model=Import)
+async def get_import(
+    request: Request, caller: Annotated[Caller, allowed(uploads.get_import)], id: str
+) -> Response:
+    return JsonResponse(await uploads.get_import(engine_of(request), caller, id))
+
+
+@router.post(ONE + "/confirm", status_code=202, response_model=Import)
+async def confirm_import(
+    request: Request, caller: Annotated[Caller, allowed(uploads.confirm_import)], id: str
+) -> Response:
+    return JsonResponse(await uploads.confirm_import(engine_of(request), caller, id), 202)
+
+
+@router.get(ONE + "/rejected", response_class=StreamingResponse)
+async def download_rejected(
+    request: Request, caller: Annotated[Caller, allowed(uploads.download_rejected)], id: str
+) -> Response:
+    return await uploads.download_rejected(engine_of(request), caller, id)

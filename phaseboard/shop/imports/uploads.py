@@ -2,22 +2,25 @@
 
 import secrets
 from collections.abc import AsyncIterator
-from typing import Any, Literal, Protocol
+from datetime import timedelta
+from typing import Any, Literal, cast
 
+import msgspec
 import sqlalchemy as sa
-from pydantic import AwareDatetime, BaseModel, ValidationError
+from fastapi import UploadFile
+from fastapi.responses import StreamingResponse
+from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
-from phaseboard.blackboard.outbox import Outbox
-from phaseboard.blackboard.records import timestamp
-from phaseboard.contracts.errors import Conflict, Invalid, NotFound
-from phaseboard.contracts.rules import describe, printable
-from phaseboard.engine.engine import Engine
-from phaseboard.jobs import store
-from phaseboard.jobs.store import jobs
+from phaseboard import Conflict, Invalid, NotFound
+from phaseboard.ext.api import Body, Filter
+from phaseboard.ext.cases import ADMINISTER, SUBMIT, Caller, Engine, Outbox, operation, timestamp
+from phaseboard.ext.jobs import Job, JobKind
+from phaseboard.ext.sql import Key, Page, column, table
+from phaseboard.ext.values import describe, printable
+from phaseboard.shop.imports.upload_answers import Import, ImportProgress, ImportReport
 from phaseboard.shop.policy import Policy
-from phaseboard.storage import rows
-from phaseboard.storage.rows import Key, Row, column, table
 
+KEEP_MS = 7 * 86_400_000  # uploads hold personal data
 CHUNK_BYTES = 2**20  # one transaction each, so that an upload holds up no order
 
 chunks = table(
@@ -29,81 +32,133 @@ chunks = table(
 )
 
 
-class Request(BaseModel):
+class NewImport(Body):
+    """The fields from `currency` on are the options of `phaseboard import`."""
+
     kind: Literal["orders", "products"]
-    options: dict[str, Any] = {}  # those of `orders.files.Options`
-    dry_run: bool = True
+    file: UploadFile
+    orders: UploadFile | None = Field(None, description="The orders, if `file` has only lines.")
+    dry_run: bool = Field(False, description="A preview, which can then be confirmed.")
+    saved_at: AwareDatetime | None = Field(None, description="When stock was counted.")
+    force: bool = Field(False, description="Take counts older than the last movement.")
+    map: list[str] = Field([], description="Each is FIELD=HEADING.")
+    currency: Filter = None
+    payment: Filter = None
+    source: Filter = None
+    decimal: Filter = None
+    date_order: Filter = None
+    timezone: Filter = None
+    sheet: Filter = None
+    encoding: Filter = None
+
+
+class StoredFile(BaseModel):
+    id: str
+    name: str
+
+
+class Request(BaseModel):
+    """What an import's job is queued with."""
+
+    kind: Literal["orders", "products"]
+    options: dict[str, Any]  # those of `files.Options`
+    dry_run: bool
     # For products: when the file's counts were right, and whether to take them even if stale.
-    saved_at: AwareDatetime | None = None
-    force: bool = False
+    saved_at: AwareDatetime | None
+    force: bool
+    files: list[StoredFile]  # a second one holds the orders, if the first holds only their lines
+    by: str
 
 
-class Upload(Protocol):
-    @property
-    def filename(self) -> str | None: ...
-    async def read(self, size: int = ...) -> bytes: ...
+def _forget_old_files(conn: sa.Connection, now_ms: int) -> None:
+    """Whole files, so that none is ever read in part."""
+    old = sa.select(chunks.c.file).where(chunks.c.created_ms < now_ms - KEEP_MS)
+    conn.execute(chunks.delete().where(chunks.c.file.in_(old)))
 
 
-async def start(
-    engine: Engine, request: Request, actor: str, file: Upload, second: Upload | None = None
-) -> Row:
-    """`second` holds the orders, if `file` holds only their lines."""
+IMPORT = JobKind(
+    "import",
+    "phaseboard.shop.imports.job:run",
+    timeout=timedelta(hours=6),
+    idempotent=True,
+    housekeeping=_forget_old_files,
+)
+
+
+@operation(SUBMIT)
+async def start_import(engine: Engine, caller: Caller, new: NewImport) -> Import:
+    """Products need the admin."""
     from phaseboard.shop.imports.files import Options
 
-    given = {name: value for name, value in request.options.items() if value}
+    if new.kind == "products":
+        ADMINISTER.check(caller)
+    if not all("=" in pair for pair in new.map):
+        raise Invalid("bad_option", "map takes FIELD=HEADING, such as sku=Item no.")
+    given = new.model_dump(include=set(Options.model_fields))
+    given["columns"] = dict(pair.split("=", 1) for pair in new.map)
+    given = {name: value for name, value in given.items() if value}
     try:
-        options = Options(**{"timezone": engine.resources.use(Policy).timezone} | given)
+        options = Options(**{"timezone": engine.use(Policy).timezone} | given)
     except ValidationError as error:
         raise Invalid("bad_option", describe(error)) from None
-    if second and request.kind == "products":
+    if new.orders and new.kind == "products":
         raise Invalid("bad_option", "Products come in one file.")
-    files = []
-    for upload in (file, second) if second else (file,):
-        file_id, number = secrets.token_hex(12), 0
-        # An empty file has one empty chunk.
-        while (data := await upload.read(CHUNK_BYTES)) or not number:
-            await engine.database.write(add_chunk, file_id, number, data, engine.board.now_ms())
-            number += 1
-        files.append({"id": file_id, "name": printable((upload.filename or "upload")[-200:])})
-    asked = request.model_dump(mode="json") | {"options": options.model_dump(mode="json")}
-    return await _queue(engine, f"import-{secrets.token_hex(8)}", asked | {"files": files}, actor)
+    request = Request(
+        kind=new.kind,
+        options=options.model_dump(mode="json"),
+        dry_run=new.dry_run,
+        saved_at=new.saved_at,
+        force=new.force,
+        files=[await _store(engine, file) for file in (new.file, new.orders) if file],
+        by=caller.name,
+    )
+    return await _queue(engine, f"import-{secrets.token_hex(8)}", request)
 
 
-async def confirm(engine: Engine, import_id: str, actor: str) -> Row:
+@operation(SUBMIT)
+async def confirm_import(engine: Engine, caller: Caller, import_id: str) -> Import:
     """Import for real what a preview has read. Asking twice gives the same import."""
     job = await _job(engine, import_id)
-    if not (job["request"]["dry_run"] and job["state"] == "done"):
+    request = Request.model_validate(job.request)
+    if request.kind == "products":
+        ADMINISTER.check(caller)
+    if not (request.dry_run and job.state == "done"):
         raise Conflict("not_a_preview", "Only a preview that has finished can be confirmed.")
-    return await _queue(engine, f"{import_id}-run", job["request"] | {"dry_run": False}, actor)
+    request.dry_run, request.by = False, caller.name
+    return await _queue(engine, f"{import_id}-run", request)
 
 
-async def get(engine: Engine, import_id: str) -> Row:
-    return _view(await _job(engine, import_id))
+@operation(SUBMIT)
+async def get_import(engine: Engine, caller: Caller, import_id: str) -> Import:
+    return _answer(await _job(engine, import_id))
 
 
-async def recent(engine: Engine) -> list[Row]:
-    states = jobs.c.state.in_(["queued", "running", "done", "failed"])  # lets the index serve
-    query = sa.select(jobs).where(states, jobs.c.kind == "import")
-    newest = query.order_by(jobs.c.created_ms.desc()).limit(store.LISTED)
-    return list(map(_view, await engine.database.read(store.select, newest)))
+@operation(SUBMIT)
+async def list_imports(
+    engine: Engine, caller: Caller, cursor: str | None = None, limit: int = 50
+) -> Page[Import]:
+    page = await engine.read(IMPORT.recent, cursor, limit)
+    return Page([_answer(job) for job in page.items], page.next)
 
 
-async def rejected(engine: Engine, import_id: str) -> tuple[str, AsyncIterator[bytes]]:
-    """The name and content of a file of the rejected rows, to fix and import again."""
+@operation(SUBMIT)
+async def download_rejected(engine: Engine, caller: Caller, import_id: str) -> StreamingResponse:
+    """A file of the rejected rows, to fix and import again."""
     job = await _job(engine, import_id)
-    if not (job["state"] == "done" and job["result"]["rejected_file"]):
+    if not (job.state == "done" and job.result and job.result["rejected_file"]):
         raise NotFound("no_rejects", "This import has no rejected rows.")
-    file_id = job["result"]["rejected_id"]
-    first = await engine.database.read(read_chunk, file_id, 0)
+    file_id, name = job.result["rejected_id"], job.result["rejected_file"]
+    first = await engine.read(read_chunk, file_id, 0)
 
     async def content() -> AsyncIterator[bytes]:
         data, number = first, 0
         while data:
             yield data
             number += 1
-            data = await engine.database.read(read_chunk, file_id, number)
+            data = await engine.read(read_chunk, file_id, number)
 
-    return job["result"]["rejected_file"], content()
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return StreamingResponse(content(), headers=headers, media_type="application/octet-stream")
 
 
 def add_chunk(conn: sa.Connection, file_id: str, number: int, data: bytes, now_ms: int) -> None:
@@ -119,41 +174,47 @@ def read_chunk(conn: sa.Connection, file_id: str, number: int) -> bytes:
     return bytes(data or b"")
 
 
-def forget(conn: sa.Connection, before_ms: int) -> None:
-    """Whole files, so that none is ever read in part."""
-    old = sa.select(chunks.c.file).where(chunks.c.created_ms < before_ms)
-    conn.execute(chunks.delete().where(chunks.c.file.in_(old)))
+async def _store(engine: Engine, upload: UploadFile) -> StoredFile:
+    file_id, number = secrets.token_hex(12), 0
+    # An empty file has one empty chunk.
+    while (data := await upload.read(CHUNK_BYTES)) or not number:
+        await engine.database.write(add_chunk, file_id, number, data, engine.now_ms())
+        number += 1
+    return StoredFile(id=file_id, name=printable((upload.filename or "upload")[-200:]))
 
 
-async def _queue(engine: Engine, import_id: str, asked: Row, actor: str) -> Row:
+async def _queue(engine: Engine, import_id: str, request: Request) -> Import:
     def add(conn: sa.Connection, outbox: Outbox) -> None:
-        job = store.new(import_id, "import", asked | {"by": actor}, outbox.now_ms)
-        if rows.insert_new(conn, jobs, [job]) and not asked["dry_run"]:
-            outbox.note("", actor, {"type": "import_started", "id": import_id, "of": asked["kind"]})
+        if IMPORT.queue(conn, outbox, import_id, request) and not request.dry_run:
+            event = {"type": "import_started", "id": import_id, "of": request.kind}
+            outbox.note("", request.by, event)
 
-    await engine.board.write(add)
-    return await get(engine, import_id)
+    await engine.write(add)
+    return _answer(await _job(engine, import_id))
 
 
-async def _job(engine: Engine, import_id: str) -> Row:
-    job = await engine.database.read(store.get, import_id)
-    if not job or job["kind"] != "import":
+async def _job(engine: Engine, import_id: str) -> Job:
+    if not (job := await engine.read(IMPORT.get, import_id)):
         raise NotFound("unknown_import", f"There is no import {import_id!r}.")
     return job
 
 
-def _view(job: Row) -> Row:
-    asked, done = job["request"], job["state"] == "done"
-    report = {k: v for k, v in job["result"].items() if k != "rejected_id"} if done else None
+def _answer(job: Job) -> Import:
+    request, progress, report = Request.model_validate(job.request), None, None
+    if job.result and job.state == "done":
+        # This leaves out "rejected_id". Not every stored report has an encoding.
+        report = msgspec.convert({"encoding": None} | job.result, ImportReport)
+    elif job.result:
+        progress = cast(ImportProgress, job.result)
     return {
-        "id": job["id"],
-        "kind": asked["kind"],
-        "filename": asked["files"][0]["name"],
-        "dry_run": asked["dry_run"],
-        "by": asked["by"],
-        "state": job["state"],
-        "created_at": timestamp(job["created_ms"]),
-        "error": job["error"],
-        "progress": None if done else job["result"],
+        "id": job.id,
+        "kind": request.kind,
+        "filename": request.files[0].name,
+        "dry_run": request.dry_run,
+        "by": request.by,
+        "state": job.state,
+        "created_at": timestamp(job.created_ms),
+        "error": job.error,
+        "progress": progress,
         "report": report,
     }
