@@ -1,7 +1,15 @@
 import httpx
 import pytest
 
+from phaseboard import Forbidden, NotFound
+from phaseboard.ext.cases import Caller
+from phaseboard.jobs import store
+from phaseboard.jobs.in_process import run_due_jobs
+from phaseboard.shop.imports import uploads
+from phaseboard.storage import rows
+from phaseboard.testing import TestBoard
 from tests.support.servers import eventually
+from tests.support.shops import shop_app
 
 ORDERS = "order_id;sku;quantity;unit_price\nA1;MUG;2;12,50\nA2;CUP;1;3,10\nA3;mug;1;12,50\n"
 
@@ -32,6 +40,7 @@ def test_an_upload_is_previewed_then_imported_and_its_rejects_can_be_fixed(jobs_
     options = {"currency": "USD", "payment": "invoice"}
     preview = ended(jobs_http, upload(jobs_http, "orders", ORDERS, dry_run="true", **options))
     assert preview["report"]["totals"] == {"USD": "37.50"}
+    assert preview["report"]["encoding"] == "utf-8"
     assert [(each["id"], each["line"]) for each in preview["report"]["rejected"]] == [("A2", 3)]
     assert jobs_http.get("/orders/A1").status_code == 404
 
@@ -54,7 +63,9 @@ def test_an_upload_is_previewed_then_imported_and_its_rejects_can_be_fixed(jobs_
     again = ended(jobs_http, upload(jobs_http, "orders", rejects, **options))
     assert (again["report"]["counts"]["accepted"], again["report"]["rejected"]) == (1, [])
     assert jobs_http.get("/orders/A2", params={"wait": 20}).json()["total"] == "3.10"
-    assert jobs_http.get("/imports").json()["imports"][0] == again
+    page = jobs_http.get("/imports", params={"limit": 1}).json()
+    assert page["imports"] == [again]
+    assert jobs_http.get("/imports", params={"cursor": page["next"]}).json()["imports"][0] == cups
 
 
 def test_an_undated_count_does_not_overwrite_stock_that_has_moved(jobs_http):
@@ -88,3 +99,32 @@ def test_a_bad_upload_is_refused_with_its_cause(jobs_http):
     token = jobs_http.post("/tokens", json={"name": "till", "role": "submitter"}).json()["token"]
     jobs_http.headers["Authorization"] = f"Bearer {token}"
     assert upload(jobs_http, "products", "sku").status_code == 403
+
+
+def test_a_stored_preview_without_an_encoding_shows_and_its_file_is_kept_for_a_week():
+    request = {"kind": "products", "options": {}, "dry_run": True, "saved_at": None, "force": False}
+    request |= {"files": [{"id": "file", "name": "mugs.csv"}], "by": "ann"}
+    report = {"counts": {"created": 1}, "outcomes": {}, "totals": {}, "failed": [], "total": 1}
+    report |= {"unread_columns": [], "rejected": [], "rejected_count": 0, "rejected_file": None}
+    admin, submitter = Caller("ann", "admin"), Caller("sam", "submitter")
+    with TestBoard(shop_app()) as board:
+        engine, wait = board.engine, board.wait
+        job = store.new("import-1", "import", request, engine.now_ms())
+        job |= {"state": "done", "result": report | {"rejected_id": None}}
+        engine.database.transact(rows.insert, store.jobs, [job])
+        content = b"sku,name,price,currency\nMUG,Mug,1,USD"
+        engine.database.transact(uploads.add_chunk, "file", 0, content, engine.now_ms())
+
+        shown = wait(uploads.get_import(engine, submitter, "import-1"))
+        assert shown["report"] == report | {"encoding": None}
+        with pytest.raises(Forbidden):
+            wait(uploads.confirm_import(engine, submitter, "import-1"))
+        confirmed = wait(uploads.confirm_import(engine, admin, "import-1"))["id"]
+        wait(run_due_jobs(engine))
+        done = wait(uploads.get_import(engine, submitter, confirmed))
+        assert done["report"] == report | {"encoding": "utf-8"}
+
+        board.advance(days=8)
+        wait(run_due_jobs(engine))
+        with pytest.raises(NotFound, match="no longer kept"):
+            wait(engine.read(uploads.read_chunk, "file", 0))
