@@ -1,7 +1,7 @@
 """The command line's own settings.
 
-Every command reads these, so they are no `Settings`: importing pydantic-settings would take
-longer than `phaseboard --help` does, and half as long as a client command.
+Even `phaseboard --help` reads these, so they are no `Settings`: importing pydantic-settings takes
+several times as long as all that it does.
 """
 
 from collections.abc import Mapping

@@ -12,7 +12,13 @@ from phaseboard.ext.settings import Settings, from_text
 from phaseboard.shop.orders.rules import VolumeDiscount, parse_limits
 
 
-class Policy(Settings):
+class TimezoneSettings(Settings):
+    """All that an import's command reads, so that no other wrong setting can stop it."""
+
+    timezone: ZoneInfo = Field(default_factory=tzlocal.get_localzone)
+
+
+class Policy(TimezoneSettings):
     shipping: Annotated[Literal["auto", "warehouse"], from_text(str.lower)] = "warehouse"
     short_stock: Annotated[Literal["refuse", "wait"], from_text(str.lower)] = "refuse"
     # How long an unpaid order keeps its stock. 0 is for ever.
@@ -20,6 +26,5 @@ class Policy(Settings):
     approval_limits: Annotated[dict[str, Decimal], from_text(parse_limits)] = dict.fromkeys(
         ("USD", "EUR", "GBP"), Decimal(10_000)
     )
-    timezone: ZoneInfo = Field(default_factory=tzlocal.get_localzone)
     cutoff: time = time(18)
     volume_discount: Annotated[VolumeDiscount | None, from_text(VolumeDiscount.parse)] = None

@@ -83,8 +83,8 @@ def test_a_server_elsewhere_is_not_taken_to_run_the_apps_of_the_up(claims_up, ru
 
 
 def test_only_what_runs_is_imported(claims_up, stopped_system):
-    slow = {"claims_app", "pydantic", "sqlalchemy"}
-    assert not imported_by(claims_up, "--help") & {*slow, "typer", "claims_commands"}
+    slow = {"claims_app", "pydantic_settings", "sqlalchemy"}
+    assert not imported_by(claims_up, "--help") & {*slow, "typer", "pydantic", "claims_commands"}
     assert not imported_by(claims_up, "list") & {*slow, "claims_commands", "phaseboard.shop"}
     assert not imported_by(stopped_system, "stock", app=APP, app_dir=HERE) & slow
     filing = imported_by(claims_up, "claims", "file", "b", 1)

@@ -25,7 +25,7 @@ from phaseboard.ext.commands import (
 )
 from phaseboard.shop.imports import files
 from phaseboard.shop.imports.importing import OrderReport, Problem, import_orders, import_products
-from phaseboard.shop.policy import Policy
+from phaseboard.shop.policy import TimezoneSettings
 
 RETRY_SECONDS = 120  # A long import outlasts a restart, or a backlog that is draining.
 LISTED = 100
@@ -187,7 +187,7 @@ def _options(arguments: dict[str, Any]) -> files.Options:
         raise Invalid("bad_option", '--map takes FIELD=HEADING, such as --map "sku=Item no".')
     given["columns"] = {name.strip(): heading for name, _, heading in pairs}
     if "timezone" not in given:
-        given["timezone"] = read_settings(Policy, arguments["data"]).timezone
+        given["timezone"] = read_settings(TimezoneSettings, arguments["data"]).timezone
     try:
         return files.Options(**given)
     except ValidationError as error:
