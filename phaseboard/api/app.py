@@ -16,7 +16,6 @@ from phaseboard.contracts.errors import Outage
 from phaseboard.engine.app import App
 from phaseboard.engine.engine import Engine
 from phaseboard.engine.tokens import Tokens
-from phaseboard.shop.settings import ShopSettings
 
 HEALTH_SECONDS = 3
 
@@ -77,7 +76,3 @@ def create_api(
         return wire.JsonResponse({"status": "ok"})
 
     return api
-
-
-def has_shop(app: App) -> bool:
-    return ShopSettings in app.providers

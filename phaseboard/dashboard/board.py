@@ -2,16 +2,20 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any
 
 import sqlalchemy as sa
 
 from phaseboard.blackboard import queries
 from phaseboard.blackboard.records import INITIAL
-from phaseboard.blackboard.tables import cases, flows
-from phaseboard.dashboard import overview
+from phaseboard.blackboard.tables import CaseRow, cases, flows
+from phaseboard.dashboard import panels
 from phaseboard.dashboard.layout import TALL, WIDE, Link, lay_out
+from phaseboard.dashboard.overview import read_overview
 from phaseboard.dashboard.site import Pages, View, Visit
+from phaseboard.engine.access import READ, Caller, operation
+from phaseboard.engine.engine import Engine
 from phaseboard.phases.workflow import Workflow
 
 pages = Pages()
@@ -43,35 +47,50 @@ class Flow:
         return max(-(-most // step), 1) * step
 
 
-@pages.get("/")
-@pages.get("/board/{name:text}")
-async def board(visit: Visit, name: str | None = None) -> View:
-    engine = visit.engine
-    workflow = engine.app.workflow(name or next(iter(engine.app.tables.values())).name)
-    span = visit.asked("span") if visit.asked("span") in SPANS else "1h"
+@dataclass
+class Figures:
+    counts: dict[str, Counter[str]]  # by phase, then status
+    amounts: dict[str, dict[str, Decimal]]  # by phase, then unit
+    oldest: dict[str, int]
+    flow: Flow
+    recent: list[CaseRow]
+
+
+@operation(READ)
+async def read_figures(
+    engine: Engine, caller: Caller, workflow: Workflow[Any], span: str
+) -> Figures:
     sums = await engine.sums(workflow.name)
     counts = defaultdict[str, Counter[str]](Counter)
     for (phase, status), count in sums.counts.items():
         counts[workflow.start if phase == INITIAL else phase][status] += count
 
-    def read(conn: sa.Connection) -> dict[str, Any]:
-        return {
-            "flow": _flow(conn, workflow, *SPANS[span], engine.board.now_ms()),
-            "oldest": _oldest(conn, workflow.name, sums),
-            "recent": queries.search(conn, queries.Search(workflow.name, limit=RECENT_CASES)).items,
-        }
+    def read(conn: sa.Connection) -> Figures:
+        flow = _flow(conn, workflow, *SPANS[span], engine.now_ms())
+        recent = queries.search(conn, queries.Search(workflow.name, limit=RECENT_CASES)).items
+        return Figures(counts, sums.amounts, _oldest(conn, workflow.name, sums), flow, recent)
 
+    return await engine.read(read)
+
+
+@pages.get("/", read_figures)
+@pages.get("/board/{name:text}", read_figures)
+async def show_board(visit: Visit, name: str | None = None) -> View:
+    app = visit.engine.app
+    workflow = app.workflow(name or app.first_workflow)
+    span = visit.asked("span") if visit.asked("span") in SPANS else "1h"
+    figures = await read_figures(visit.engine, visit.caller, workflow, span)
     context = {
-        "frame": await overview.read(engine),
+        "overview": await read_overview(visit),
         "workflow": workflow,
         "layouts": {"wide": lay_out(workflow, WIDE), "tall": lay_out(workflow, TALL)},
-        "counts": counts,
-        "statuses": sum(counts.values(), Counter[str]()),
-        "amounts": sums.amounts,
+        "figures": figures,
+        "statuses": sum(figures.counts.values(), Counter[str]()),
         "span": span,
         "spans": SPANS,
+        "empty_hint": not figures.recent and await panels.fill(visit, "empty_board", workflow.name),
     }
-    return View("board.html", context | await engine.database.read(read))
+    return View("board.html", context)
 
 
 def _flow(conn: sa.Connection, workflow: Workflow[Any], bars: int, size: int, now_ms: int) -> Flow:

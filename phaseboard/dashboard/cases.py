@@ -1,55 +1,47 @@
 """Finding cases, and the page of one."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime, time, timedelta, tzinfo
-from typing import Any
 
-import msgspec
-import sqlalchemy as sa
 from starlette.responses import RedirectResponse, Response
 
-from phaseboard.blackboard import queries
-from phaseboard.blackboard.tables import labels
+from phaseboard.blackboard.queries import Search
 from phaseboard.contracts.statuses import STATUSES
-from phaseboard.dashboard import overview, timeline
-from phaseboard.dashboard.formats import as_date, case_url, url
+from phaseboard.dashboard import panels, timeline
+from phaseboard.dashboard.display import FILTERS, RESERVED
+from phaseboard.dashboard.formats import as_date, case_url, decoded, url, words
+from phaseboard.dashboard.operations import get_cases, list_label_names, search_cases
+from phaseboard.dashboard.overview import read_overview
 from phaseboard.dashboard.site import Pages, View, Visit
-from phaseboard.engine import approvals as decisions
-from phaseboard.shop.orders import details
-from phaseboard.shop.orders import pages as orders
-from phaseboard.shop.orders.model import normal_sku
+from phaseboard.engine.approvals import list_approvals
+from phaseboard.engine.cases import case_events, get_case
 
 pages = Pages()
 
-FILTERS = ("q", "phase", "status", "reason", "from", "to")
-MAX_LABEL_NAMES = 6
 
-
-@pages.get("/search")
+@pages.get("/search", search_cases)
 async def search(visit: Visit) -> Response:
     """The case with that id, or else the first list that has something: by id, then by label."""
     engine, text = visit.engine, visit.asked("q")
     names = list(engine.app.workflows)
     for name in names:
-        for case in await engine.cases(name, [text]):
+        for case in await get_cases(engine, visit.caller, name, [text]):
             return RedirectResponse(case_url(case.key), 303)
     for name in names if text else ():
-        for field in ("q", *await engine.database.read(_label_names, name)):
-            wanted = _matching(visit, queries.Search(name, limit=1), {field: text})
-            if (await engine.database.read(queries.search, wanted)).items:
+        for field in ("q", *await _label_titles(visit, name)):
+            wanted = _matching(visit, Search(name, limit=1), {field: text})
+            if (await search_cases(engine, visit.caller, wanted, catch_up=False)).items:
                 return RedirectResponse(url("cases", name, **{field: text}), 303)
     return RedirectResponse(url("cases", names[0], q=text), 303)
 
 
-@pages.get("/cases/{name:text}")
-async def list_cases(visit: Visit, name: str) -> View:
-    engine, zone = visit.engine, visit.site.zone
-    workflow = engine.app.workflow(name)
-    label_names = await engine.database.read(_label_names, name)
-    if orders.is_order(visit, name):
-        label_names = ["customer", "sku"]
-    asked = {field: visit.asked(field) for field in (*FILTERS, *label_names)}
-    wanted = queries.Search(
+@pages.get("/cases/{name:text}", search_cases)
+async def show_cases(visit: Visit, name: str) -> View:
+    workflow, zone = visit.engine.app.workflow(name), visit.site.displays.time_zone
+    labels = await _label_titles(visit, name)
+    asked = {field: visit.asked(field) for field in (*FILTERS, *labels)}
+    wanted = Search(
         name,
         phase=asked["phase"] or None,
         status=asked["status"] or None,
@@ -58,67 +50,60 @@ async def list_cases(visit: Visit, name: str) -> View:
         before_ms=_midnight_ms(asked["to"], zone, 1),
         cursor=visit.asked("cursor") or None,
     )
-    texts = {field: asked[field] for field in ("q", *label_names)}
-    page = await engine.search(_matching(visit, wanted, texts))
-    context = {"workflow": workflow, "asked": asked, "label_names": label_names}
-    return View(
-        "cases.html", context | {"found": page.items, "cursor": page.next, "statuses": STATUSES}
-    )
+    texts = {field: asked[field] for field in ("q", *labels)}
+    page = await search_cases(visit.engine, visit.caller, _matching(visit, wanted, texts))
+    context = {
+        "workflow": workflow,
+        "asked": asked,
+        "labels": labels,
+        "statuses": STATUSES,
+        "page": page,
+        "list_header": await panels.fill(visit, "list_header", name, rows=page.items),
+        "list_actions": await panels.fill(visit, "list_actions", name, rows=page.items),
+    }
+    return View("cases.html", context)
 
 
-@pages.get("/cases/{name:text}/{id:text}")
+@pages.get("/cases/{name:text}/{id:text}", get_case)
 async def show_case(visit: Visit, name: str, id: str) -> View:
-    engine = visit.engine
-    events = await engine.events(name, id)
-    case, frame = await engine.case(name, id), await overview.read(engine)
-    approval = next(
-        iter((await decisions.list_approvals(engine, visit.caller, case.key)).items), None
-    )
-    context: dict[str, Any] = {
-        "frame": frame,
+    engine, caller = visit.engine, visit.caller
+    events = await case_events(engine, caller, name, id)
+    case, overview = await get_case(engine, caller, name, id), await read_overview(visit)
+    approval = next(iter((await list_approvals(engine, caller, case.key)).items), None)
+    erased = any(event["type"] == "erased" for event in events)
+    context = {
+        "overview": overview,
         "case": case,
         "approval": approval,
-        "erased": any(event["type"] == "erased" for event in events),
-        "why": timeline.why(case, engine.app, frame, approval),
+        "erased": erased,
+        "why": timeline.why(case, engine.app, overview, approval),
         "steps": timeline.timeline(events),
+        "entered_ms": case.stored.entered_ms,
+        "deadline_ms": case.stored.deadline_ms,
         "input": decoded(case.input_json),
         "state": decoded(case.stored.state),
         "results": {
             phase: result
             for phase in case.workflow.steps
-            if (result := decoded(case.stored.result(phase)))
+            if (result := decoded(case.result_json(phase)))
         },
+        "case_main": await panels.fill(visit, "case_main", name, case=case, erased=erased),
+        "case_side": await panels.fill(visit, "case_side", name, case=case, erased=erased),
     }
-    if orders.is_order(visit, name) and details.readable(case):
-        return View("order.html", context | {"order": await details.order_detail(engine, id)})
     return View("case.html", context)
 
 
-def decoded(text: str) -> object:
-    try:
-        return msgspec.json.decode(text or "null")
-    except msgspec.DecodeError:  # it is parked as unreadable, and must still be seen
-        return text
+async def _label_titles(visit: Visit, workflow: str) -> Mapping[str, str]:
+    if (declared := visit.site.displays[workflow].labels) is not None:
+        return declared
+    names = await list_label_names(visit.engine, visit.caller, workflow)
+    return {name: words(name) for name in names if name not in RESERVED}
 
 
-def _matching(visit: Visit, wanted: queries.Search, texts: dict[str, str]) -> queries.Search:
-    given = {name: text for name, text in texts.items() if text}
-    if "sku" in given and orders.is_order(visit, wanted.workflow):
-        given["sku"] = normal_sku(given["sku"])
+def _matching(visit: Visit, wanted: Search, texts: dict[str, str]) -> Search:
+    normalize = visit.site.displays[wanted.workflow].normalize
+    given = {name: normalize.get(name, str)(text) for name, text in texts.items() if text}
     return replace(wanted, id_prefix=given.pop("q", None), labels=given)
-
-
-def _label_names(conn: sa.Connection, workflow: str) -> list[str]:
-    """A table does not declare them, so hop through the index from one name to the next."""
-    names: list[str] = []
-    prefix = after = f"{workflow}/"
-    while len(names) < MAX_LABEL_NAMES:
-        found = conn.scalar(sa.select(sa.func.min(labels.c.label)).where(labels.c.label >= after))
-        if not (found and found.startswith(prefix)):
-            break
-        names.append(found.removeprefix(prefix).partition(":")[0])
-        after = f"{prefix}{names[-1]};"  # the character after ":"
-    return [name for name in names if name not in (*FILTERS, "cursor")]
 
 
 def _midnight_ms(text: str, zone: tzinfo, days_later: int) -> int | None:

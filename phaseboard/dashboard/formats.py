@@ -7,6 +7,9 @@ from decimal import Decimal
 from typing import Any
 from urllib.parse import quote, urlencode
 
+import msgspec
+
+from phaseboard.blackboard.records import CaseKey
 from phaseboard.contracts.currencies import from_minor
 from phaseboard.contracts.errors import Invalid
 
@@ -17,12 +20,14 @@ SHOWN_FACTS = 12
 
 
 def url(*segments: object, **query: object) -> str:
+    """An address, without empty parameters: `url("claims", "a/1", q="")` is "/claims/a%2F1"."""
     given = urlencode({name: value for name, value in query.items() if value})
     return "/" + "/".join(quote(str(each), safe="") for each in segments) + (given and f"?{given}")
 
 
 def case_url(key: str) -> str:
-    return url("cases", *key.split("/", 1))
+    """The address of a case's page: `case_url(case.key)`."""
+    return url("cases", *CaseKey.parse(key))
 
 
 def words(name: object) -> str:
@@ -43,6 +48,7 @@ def compact(value: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """`counted(1200, "claim")` is "1,200 claims"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -57,6 +63,11 @@ def amount(text: str | None) -> str:
     """A case's amount, such as "1200.50 GBP", with its thousands apart."""
     value, _, unit = (text or "").partition(" ")
     return f"{Decimal(value):,f} {unit}".strip() if value else ""
+
+
+def unit(text: str | None) -> str | None:
+    """That of a case's amount, such as "GBP"."""
+    return (text or "").partition(" ")[2] or None
 
 
 def money(minor: int, currency: str) -> str:
@@ -75,12 +86,21 @@ def moment(at: int | str, zone: tzinfo) -> datetime:
 
 
 def as_date(text: str) -> date | None:
+    """A date field's value, as in `as_date(visit.asked("from"))`: None if blank, or Invalid."""
     if not text:
         return None
     with suppress(ValueError):
         if 1900 <= (day := date.fromisoformat(text)).year < 3000:
             return day
     raise Invalid("invalid_date", f"{text!r} is not a date such as 2031-12-24.")
+
+
+def decoded(text: str | None) -> object:
+    """Stored JSON, or the text itself if it is damaged: an unreadable case must still be seen."""
+    try:
+        return msgspec.json.decode(text or "null")
+    except msgspec.DecodeError:
+        return text
 
 
 def pretty(value: object) -> str:

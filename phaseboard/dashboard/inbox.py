@@ -1,21 +1,22 @@
 """What needs a person, and what people decide: approve, reject, retry or cancel, one or many."""
 
-from collections.abc import Awaitable, Callable
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 
 from pydantic_core import from_json
 
 from phaseboard.api.approvals import Decided
-from phaseboard.blackboard import queries
+from phaseboard.blackboard.queries import Search
+from phaseboard.blackboard.records import CaseKey
+from phaseboard.client.answers import Approval
 from phaseboard.contracts.errors import Error, Forbidden, Invalid, NotFound, Outage
-from phaseboard.dashboard import overview
-from phaseboard.dashboard.cases import decoded
-from phaseboard.dashboard.formats import counted
+from phaseboard.dashboard import panels
+from phaseboard.dashboard.formats import counted, decoded
+from phaseboard.dashboard.operations import get_cases, search_cases
+from phaseboard.dashboard.overview import read_overview
 from phaseboard.dashboard.site import Done, Pages, View, Visit
-from phaseboard.engine import approvals as decisions
-from phaseboard.engine.access import APPROVE, MANAGE
+from phaseboard.engine import approvals
 from phaseboard.engine.cases import cancel_case, retry_case
-from phaseboard.shop.orders import pages as orders
 
 pages = Pages()
 
@@ -23,35 +24,41 @@ SHOWN_APPROVALS = 20
 MAX_CHOSEN = 200
 
 
-@pages.get("/needs")
-async def needs(visit: Visit) -> View:
-    engine, skip = visit.engine, visit.page_start()
-    page = await decisions.list_approvals(engine, visit.caller, limit=SHOWN_APPROVALS, skip=skip)
-    approvals: list[dict[str, Any]] = [dict(each) for each in page.items]
-    frame = await overview.read(engine)
-    for name in engine.app.workflows:
-        asking = {each["case_id"]: each for each in approvals if each["workflow"] == name}
-        cases = await engine.cases(name, list(asking))
-        known = (
-            await engine.database.read(orders.backgrounds, cases)
-            if orders.is_order(visit, name)
-            else {}
-        )
-        for case in cases:
-            about = known.get(case.id) or {"input": decoded(case.input_json)}
-            asking[case.id] |= about | {"amount": case.amount}
-    parked = [
-        row
-        for name in frame.parked
-        for row in (
-            await engine.database.read(queries.search, queries.Search(name, status="parked"))
-        ).items
-    ]
-    context = {"frame": frame, "approvals": approvals, "parked": parked, "skip": skip}
-    return View("inbox.html", context | {"page_size": SHOWN_APPROVALS})
+@dataclass
+class ApprovalCard:
+    """A request, with what its case gives an approver to go by."""
+
+    approval: Approval
+    amount: str | None = None
+    grounds: str = ""  # the HTML of the Apps' panels
+    input: object = None  # shown if there is none
 
 
-@pages.post("/approvals/{decision:text}", APPROVE)
+@pages.get("/needs", approvals.list_approvals)
+async def show_inbox(visit: Visit) -> View:
+    engine, caller, skip = visit.engine, visit.caller, visit.page_start()
+    page = await approvals.list_approvals(engine, caller, limit=SHOWN_APPROVALS, skip=skip)
+    overview = await read_overview(visit)
+    parked = []
+    for name in overview.parked:
+        wanted = Search(name, status="parked")
+        parked += (await search_cases(engine, caller, wanted, catch_up=False)).items
+    sections = panels.render(visit, overview.inbox_panels)
+    is_empty = not (overview.inbox_total or sections)
+    context = {
+        "overview": overview,
+        "cards": await _cards(visit, page.items),
+        "skip": skip,
+        "page_size": SHOWN_APPROVALS,
+        "parked": parked,
+        "sections": sections,
+        "is_empty": is_empty,
+        "empty_hint": is_empty and await panels.fill(visit, "empty_inbox"),
+    }
+    return View("inbox.html", context)
+
+
+@pages.post("/approvals/{decision:text}", approvals.decide)
 async def decide(visit: Visit, decision: str) -> Done:
     given = visit.filled("note") | {"decision": decision}
     # The form holds all the arguments, whether or not anyone touched them.
@@ -63,26 +70,36 @@ async def decide(visit: Visit, decision: str) -> Done:
     said = Decided.model_validate(given)
 
     async def one(id: str) -> None:
-        await decisions.decide(
+        await approvals.decide(
             visit.engine, visit.caller, id, said.decision, said.note, said.arguments
         )
 
     return await _each(visit, one, "Approved" if decision == "approve" else "Rejected", "request")
 
 
-@pages.post("/steer/{action:text}", MANAGE)
-async def steer(visit: Visit, action: str) -> Done:
-    engine = visit.engine
+@pages.post("/steer/{action:text}", retry_case)
+async def retry_or_cancel(visit: Visit, action: str) -> Done:
     actions = {"retry": (retry_case, "Retrying"), "cancel": (cancel_case, "Cancelling")}
     if action not in actions:
         raise NotFound("unknown_action", "A case can be retried or cancelled.")
     act, verb = actions[action]
 
     async def one(key: str) -> None:
-        workflow, _, case_id = key.partition("/")
-        await act(engine, visit.caller, workflow, case_id)
+        await act(visit.engine, visit.caller, *CaseKey.parse(key))
 
     return await _each(visit, one, verb, "case")
+
+
+async def _cards(visit: Visit, requests: Sequence[Approval]) -> list[ApprovalCard]:
+    cards = [ApprovalCard(each) for each in requests]
+    for name in visit.engine.app.workflows:
+        by_id = {c.approval["case_id"]: c for c in cards if c.approval["workflow"] == name}
+        for case in await get_cases(visit.engine, visit.caller, name, list(by_id)):
+            card = by_id[case.id]
+            card.amount = case.amount
+            card.grounds = await panels.fill(visit, "approval", name, case=case)
+            card.input = None if card.grounds else decoded(case.input_json)
+    return cards
 
 
 async def _each(visit: Visit, act: Callable[[str], Awaitable[None]], verb: str, noun: str) -> Done:

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
+import msgspec
 import sqlalchemy as sa
 from starlette.requests import Request
 from starlette.responses import Response
@@ -28,6 +29,12 @@ sessions = table(
     column("token_digest", sa.Text),
     column("expires_ms", sa.BigInteger),
 )
+
+
+class _Session(msgspec.Struct):
+    digest: str
+    token_digest: str
+    expires_ms: int
 
 
 def host_is_ours(host: str, allowed: Iterable[str]) -> bool:
@@ -51,9 +58,9 @@ def comes_from_our_page(request: Request) -> bool:
 async def token_digest(request: Request) -> str:
     """That of the token which the visitor signed in with, or "" for a stranger."""
     if cookie := _cookie(request):
-        found = await engine_of(request).database.read(rows.fetch, sessions.c.digest, [cookie])
-        if found and found[0]["expires_ms"] > time.time() * 1000:
-            return str(found[0]["token_digest"])
+        found = await engine_of(request).read(rows.load, _Session, sessions.c.digest, [cookie])
+        if found and found[0].expires_ms > time.time() * 1000:
+            return found[0].token_digest
     return ""
 
 
@@ -64,11 +71,11 @@ async def caller(request: Request) -> Caller | None:
 
 async def begin(request: Request, response: Response, token: str) -> None:
     secret, now_ms = secrets.token_urlsafe(32), int(time.time() * 1000)
-    row = {"digest": digest_of(secret), "token_digest": digest_of(token)}
+    row = _Session(digest_of(secret), digest_of(token), now_ms + SESSION_SECONDS * 1000)
 
     def store(conn: sa.Connection) -> None:
         conn.execute(sessions.delete().where(sessions.c.expires_ms < now_ms))
-        rows.insert(conn, sessions, [row | {"expires_ms": now_ms + SESSION_SECONDS * 1000}])
+        rows.insert(conn, sessions, [row])
 
     await engine_of(request).database.write(store)
     set_cookie(request, response, "session", secret, SESSION_SECONDS)
@@ -83,13 +90,13 @@ async def end(request: Request, response: Response) -> None:
 async def spend_link(request: Request, name: str) -> None:
     """A spent link is kept as a session of no token, and is cleared away with the others."""
     expires_ms = int((time.time() + SESSION_SECONDS) * 1000)
-    row = {"digest": digest_of(name), "token_digest": "", "expires_ms": expires_ms}
+    row = _Session(digest_of(name), "", expires_ms)
     await engine_of(request).database.write(rows.insert_new, sessions, [row])
 
 
 async def link_is_spent(request: Request, name: str) -> bool:
     database = engine_of(request).database
-    return bool(await database.read(rows.fetch, sessions.c.digest, [digest_of(name)]))
+    return bool(await database.read(rows.existing, sessions.c.digest, [digest_of(name)]))
 
 
 def set_cookie(request: Request, response: Response, name: str, value: str, seconds: int) -> None:
@@ -99,7 +106,7 @@ def set_cookie(request: Request, response: Response, name: str, value: str, seco
 
 
 def cookie_name(request: Request, name: str) -> str:
-    """Browsers share cookies between ports, where a demo and a shop may both be running."""
+    """Browsers share cookies between ports, where two servers may be running."""
     return f"phaseboard_{name}_{digest_of(request.headers.get('host', ''))[:8]}"
 
 

@@ -5,7 +5,8 @@ from starlette.responses import RedirectResponse, Response
 from phaseboard.api.tokens import tokens_of
 from phaseboard.dashboard import links, sessions
 from phaseboard.dashboard.formats import url
-from phaseboard.dashboard.site import Pages, View, Visit, local
+from phaseboard.dashboard.serving import local
+from phaseboard.dashboard.site import Pages, View, Visit
 from phaseboard.engine.access import READ
 from phaseboard.engine.tokens import digest_of
 
@@ -34,7 +35,7 @@ async def sign_in(visit: Visit) -> View | Response:
     caller = await tokens_of(visit.request).caller(digest_of(token))
     if caller is None:
         return _form("That token is not known here. It may have been revoked.")
-    if caller.role not in READ.roles:
+    if not READ.allows(caller):
         return _form("That token is an agent's, and opens no pages.", 403)
     return await _admit(visit, token, visit.asked("next"))
 

@@ -1,295 +1,208 @@
-"""What every page shares: the checks before it, the frame around it, and how a form is answered."""
+"""What the handler of a page works with: how it is declared, its visit, and what it answers."""
 
-import asyncio
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import aclosing, suppress
-from dataclasses import dataclass, field, replace
-from datetime import tzinfo
+from collections.abc import Awaitable, Callable, Hashable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
-from http import HTTPStatus
-from importlib.resources import files
-from typing import Any, TypeVar
-from zlib import crc32
+from typing import Any, NamedTuple, TypeVar
 
 import jinja2
-import tzlocal
-from itsdangerous import BadData, URLSafeSerializer
 from pydantic import ValidationError
 from starlette.datastructures import FormData
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, RedirectResponse, Response, StreamingResponse
-from starlette.routing import Route
+from starlette.responses import Response
 
-from phaseboard.api import wire
-from phaseboard.api.app import has_shop
 from phaseboard.api.settings import ApiSettings
-from phaseboard.api.tokens import tokens_of
-from phaseboard.contracts.errors import Error, Forbidden, Outage
+from phaseboard.contracts.errors import Error
 from phaseboard.contracts.parts import Part
 from phaseboard.contracts.rules import as_invalid
-from phaseboard.dashboard import formats, overview, sessions
-from phaseboard.dashboard.live import Poller
-from phaseboard.engine import access
-from phaseboard.engine.access import READ, Caller, Permission
+from phaseboard.dashboard.assets import StaticFiles
+from phaseboard.dashboard.display import Displays
+from phaseboard.dashboard.navigation import NavLink
+from phaseboard.engine.access import READ, Caller, Operation, Permission
 from phaseboard.engine.engine import Engine
-from phaseboard.shop.settings import ShopSettings
 
-HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self';"
-    " img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none';"
-    " frame-ancestors 'none'",
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "same-origin",
-    "Cache-Control": "no-store",
-}
-FILTERS = "amount case_url compact counted duration facts money number pretty reason words"
 STRANGER = Caller("", "agent")  # a role that may do nothing here
-MAX_FORM_FIELDS = 50_000  # a parcel has two for each line of its order
 MAX_FIELD_CHARACTERS = 400
-MAX_NOTICE_CHARACTERS = 600  # it travels in a cookie
-# Streams end now and then, and the browser's next request shows that its session still stands.
-STREAM_SECONDS = 300
 
-Handler = TypeVar("Handler", bound=Callable[..., Awaitable["View | Done | Response"]])
+Rule = Operation[..., Any] | Permission
+Handler = Callable[..., Awaitable["View | Done | Response"]]
+H = TypeVar("H", bound=Handler)
 
 
 @dataclass
 class View:
+    """A page to show: `View("claims/list.html", {"claims": claims})`. See `Assets` for the file.
+
+        {% extends "base.html" %}
+        {% block title %}Claims{% endblock %}
+        {% block main %}
+        <header class="top"><h1>Claims</h1></header>
+        <section class="card">{{ ui.case_table(claims) }}</section>
+        {% endblock %}
+
+    Templates are Jinja. They escape all data, and a name that is not defined is an error. An open
+    page is updated as its data changes, unless its template has `{% set still = true %}`.
+
+    Every template has these names. Give none of them, nor `shell`, another meaning:
+        visit, now (in milliseconds), zone, static("logo.png"), url("claims", id, tab="paid"),
+        and access.READ, SUBMIT, MANAGE, APPROVE and ADMINISTER, for `visit.may`.
+
+    Filters: 1200|number, 3|counted("claim"), "on_hold"|words, case.amount|amount,
+        1250|money("USD"), 90000|duration, case.key|case_url, now|moment (a datetime in `zone`).
+
+    Macros, which a panel gets with `{% import "parts.html" as ui with context %}`:
+        ui.case_table(rows)          `CaseRow`s, each with its link and status
+        ui.status(row)               the status of one, as a pill
+        ui.facts(value)              any JSON, as names and values
+        ui.when(at)                  a time, from milliseconds or ISO 8601
+        ui.empty(heading, icon)      for a card with nothing in it. `{% call %}` adds a sentence.
+        ui.pager(first, next)        links to those addresses, where given
+        ui.options(values, chosen)   for a <select>
+        ui.once()                    the hidden field behind `visit.form_id`
+
+    Classes:
+        card     with a <header>, and then a table or a `body`. Or add `padded`.
+        table    cells may be `num`, `grow` (takes the spare width) or `wide` (hidden on a phone).
+                 Give each row an id, and a live update keeps what is typed in it.
+        form     `card padded narrow`, with <label>s in `fields`. A button may be `primary` or
+                 `danger`, and asks first if it has `data-confirm="Sure?"`.
+        text     `muted`, and `pill` or `banner` with `good`, `warn` or `bad`.
+    """
+
     template: str
-    context: dict[str, Any] = field(default_factory=dict)
+    context: Mapping[str, object] = field(default_factory=dict)
     status: int = 200
 
 
 @dataclass
 class Done:
-    """A form has been dealt with. The visitor reads `notice` at `to`, or back where they were."""
+    """A form has been dealt with. The visitor reads `notice` at `to`, or back where they were.
+
+    return Done(f"Claim {case.id} is accepted.", case_url(case.key))
+    """
 
     notice: str
     to: str | None = None
     failed: bool = False
 
 
+@dataclass(frozen=True)
+class Site:
+    """What all visits share."""
+
+    engine: Engine
+    settings: ApiSettings
+    displays: Displays
+    links: dict[str, list[NavLink]]  # by group
+    static: StaticFiles
+    templates: jinja2.Environment
+
+    def render(self, template: str, visit: "Visit", context: Mapping[str, object]) -> str:
+        shared = {"visit": visit, "now": self.engine.now_ms()}
+        return self.templates.get_template(template).render({**shared, **context})
+
+
 @dataclass
 class Visit:
+    """One request for a page, with Starlette's `request` and `form`, and the signed-in `caller`.
+
+        await settle(visit.engine, visit.caller, visit.given("claim"))
+
+    A live update is drawn once for all who have one role, so its `caller` has an empty name. Make
+    a page `still` if it depends on the name: see `View`.
+    """
+
     request: Request
-    site: "Site"
+    site: Site
     caller: Caller = STRANGER
     form: FormData = field(default_factory=FormData)
     # For the page's forms. A live update has none, and leaves the one that the page came with.
     fresh_id: str = field(default_factory=lambda: secrets.token_hex(8))
+    # What the functions of panels have returned. A copy of the visit starts without it.
+    panel_data: dict[Hashable, object] = field(default_factory=dict, init=False)
 
     @property
     def engine(self) -> Engine:
+        """The running App, to call operations with."""
         return self.site.engine
 
     def asked(self, name: str) -> str:
-        """A parameter of the address."""
+        """A parameter of the address, or ""."""
         return _tidy(self.request.query_params.get(name, ""))[:MAX_FIELD_CHARACTERS]
 
     def page_start(self) -> int:
-        """How many rows of a long list come before this page."""
+        """How many rows of a long list come before this page: the address's `skip`, or 0."""
         skip = self.asked("skip")
         return int(skip) if skip.isdecimal() and len(skip) < 10 else 0
 
     def given(self, name: str) -> str:
-        """A field of the form."""
+        """A field of the form, or ""."""
         return next(iter(self.all_given(name)), "")
 
+    def all_given(self, name: str) -> list[str]:
+        """Each field of the form that has this name."""
+        return [_tidy(value) for value in self.form.getlist(name) if isinstance(value, str)]
+
     def filled(self, *names: str) -> dict[str, Any]:
+        """The fields that are not blank: `Claim.model_validate(visit.filled("who", "cents"))`."""
         return {name: text for name in names if (text := self.given(name))}
 
     @property
     def form_id(self) -> str:
-        """The same each time that one form is sent, so that a double click acts once."""
+        """The same each time that a form with `ui.once()` is sent, so a double click acts once."""
         return self.given("form_id") or self.fresh_id
 
-    def all_given(self, name: str) -> list[str]:
-        return [_tidy(value) for value in self.form.getlist(name) if isinstance(value, str)]
+    def may(self, rule: Rule) -> bool:
+        """Whether the visitor has a permission, or may call an operation."""
+        return _permission(rule).allows(self.caller)
 
-    def may(self, rule: Permission) -> bool:
-        return self.caller.role in rule.roles
+
+class PageRoute(NamedTuple):
+    method: str
+    path: str
+    permission: Permission | None
+    handler: Handler
 
 
 class Pages(Part):
-    """One module's pages and forms. A handler takes the visit, and the parts of its path."""
+    """Pages and forms. A handler takes the visit, and the parameters of its path.
+
+        pages = Pages()
+
+        @pages.get("/claims/{id:text}", get_claim)
+        async def show(visit: Visit, id: str) -> View:
+            return View("claim.html", {"claim": await get_claim(visit.engine, visit.caller, id)})
+
+        app.add(pages)
+
+    Name the operation that the handler calls, or a Permission. With None, nobody need sign in.
+    A handler returns a `View`, `Done`, or a Starlette response.
+    """
 
     def __init__(self) -> None:
-        self.handlers: list[tuple[str, str, Permission | None, Any]] = []
+        self.handlers: list[PageRoute] = []
 
-    def get(self, path: str, rule: Permission | None = READ) -> Callable[[Handler], Handler]:
+    def get(self, path: str, rule: Rule | None = READ) -> Callable[[H], H]:
+        """Declare a page. An `Error` that its handler raises is shown in its place."""
         return partial(self._add, "GET", path, rule)
 
-    def post(self, path: str, rule: Permission | None) -> Callable[[Handler], Handler]:
+    def post(self, path: str, rule: Rule | None) -> Callable[[H], H]:
+        """Declare a form's target. An `Error` or ValidationError becomes a notice on its page."""
         return partial(self._add, "POST", path, rule)
 
-    def _add(self, method: str, path: str, rule: Permission | None, handler: Handler) -> Handler:
-        self.handlers.append((method, path, rule, handler))
+    def _add(self, method: str, path: str, rule: Rule | None, handler: H) -> H:
+        self.handlers.append(PageRoute(method, path, _permission(rule) if rule else None, handler))
         return handler
 
 
-class Site:
-    def __init__(self, engine: Engine, settings: ApiSettings, stop: asyncio.Event) -> None:
-        self.engine, self.settings = engine, settings
-        self.shop = engine.resources.use(ShopSettings) if has_shop(engine.app) else None
-        self.zone: tzinfo = self.shop.timezone if self.shop else tzlocal.get_localzone()
-        static = files("phaseboard.dashboard") / "static"
-        self.assets = {file.name: file.read_bytes() for file in static.iterdir()}
-        self._poller = Poller(stop)
-        self._notices = URLSafeSerializer(settings.token, salt="notice")
-        self._templates = jinja2.Environment(
-            loader=jinja2.PackageLoader("phaseboard.dashboard"),
-            autoescape=True,
-            undefined=jinja2.StrictUndefined,
-            auto_reload=False,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        self._templates.filters |= {name: getattr(formats, name) for name in FILTERS.split()}
-        self._templates.filters["moment"] = partial(formats.moment, zone=self.zone)
-        self._templates.globals |= {
-            "url": formats.url,
-            "access": access,
-            "HANDLE_GOODS": Permission("warehouse"),
-            "app": engine.app,
-            "shop": self.shop,
-            "zone": self.zone,
-            "observing": overview.observing(engine.app),
-            "edition": crc32(b"".join(sorted(self.assets.values()))),
-        }
-
-    def routes(self, modules: Iterable[Pages]) -> list[Route]:
-        return [
-            Route(path, self.endpoint(rule, handler), methods=[method], include_in_schema=False)
-            for pages in modules
-            for method, path, rule, handler in pages.handlers
-        ]
-
-    def endpoint(
-        self, rule: Permission | None, handler: Any
-    ) -> Callable[[Request], Awaitable[Response]]:
-        async def serve(request: Request) -> Response:
-            visit = Visit(request, self)
-            try:
-                answer = await self._answer(visit, rule, handler)
-            except Error as error:
-                answer = _failure(error)
-            except HTTPException as error:
-                answer = _failure(Error("bad_request", error.detail), error.status_code)
-            finally:
-                await visit.form.close()
-            response = await self._respond(visit, answer)
-            response.headers.update(HEADERS)
-            return response
-
-        return serve
-
-    async def _answer(self, visit: Visit, rule: Permission | None, handler: Any) -> Any:
-        request, posted = visit.request, visit.request.method == "POST"
-        host = request.headers.get("host", "")
-        if not sessions.host_is_ours(host, self.settings.allowed_hosts):
-            message = f"This dashboard is not served as {host}. Add it to PHASEBOARD_ALLOWED_HOSTS."
-            return _failure(Error("unknown_host", message), 400)
-        if posted and not sessions.comes_from_our_page(request):
-            raise Forbidden("cross_site", "This form was not sent from the dashboard's own page.")
-        if rule:
-            digest = await sessions.token_digest(request)
-            if not (caller := await tokens_of(request).caller(digest)):
-                here = "" if posted else _address(request).removeprefix("/")
-                return RedirectResponse(formats.url("sign-in", next=here and f"/{here}"), 303)
-            visit.caller = caller
-            rule.check(caller)
-            if not posted and request.headers.get("accept") == "text/event-stream":
-                events = self._stream(visit, handler, digest)
-                return StreamingResponse(
-                    events, headers={"X-Accel-Buffering": "no"}, media_type="text/event-stream"
-                )
-        if not posted:
-            return await handler(visit, **request.path_params)
-        visit.form = await request.form(max_files=2 if rule else 0, max_fields=MAX_FORM_FIELDS)
-        try:
-            return await handler(visit, **request.path_params)
-        except Forbidden:
-            raise
-        except (Error, ValidationError) as error:
-            return Done(message_of(error), failed=True)
-
-    async def _respond(self, visit: Visit, answer: View | Done | Response) -> Response:
-        request = visit.request
-        if isinstance(answer, Response):
-            return answer
-        response: Response
-        if isinstance(answer, Done):
-            came_from = "/" + request.headers.get("referer", "").split("/", 3)[-1]
-            response = RedirectResponse(answer.to or local(came_from), 303)
-            said = self._notices.dumps([answer.notice[:MAX_NOTICE_CHARACTERS], answer.failed])
-            sessions.set_cookie(request, response, "notice", said, 30)
-            return response
-        notice = None
-        with suppress(BadData):
-            notice = self._notices.loads(
-                request.cookies.get(sessions.cookie_name(request, "notice"), "")
-            )
-        response = HTMLResponse(await self._draw(visit, answer, notice), answer.status)
-        if notice:
-            sessions.set_cookie(request, response, "notice", "", 0)
-        return response
-
-    async def _draw(self, visit: Visit, view: View, notice: object = None) -> str:
-        frame = None
-        if visit.may(READ):
-            with suppress(Outage):
-                frame = view.context.get("frame") or await overview.read(self.engine)
-        shared = {"visit": visit, "frame": frame, "now": self.engine.board.now_ms()}
-        template = self._templates.get_template(view.template)
-        return template.render(shared | {"notice": notice} | view.context)
-
-    async def _stream(self, visit: Visit, handler: Any, digest: str) -> AsyncIterator[bytes]:
-        request, clock = visit.request, asyncio.get_running_loop().time
-        anyone = replace(visit, caller=Caller("", visit.caller.role), fresh_id="")
-
-        async def draw() -> str:
-            try:
-                view = await handler(anyone, **request.path_params)
-            except Error as error:
-                view = _failure(error)
-            return await self._draw(anyone, view) if isinstance(view, View) else ""
-
-        async def admitted() -> bool:
-            with suppress(Outage):  # The page then shows nothing but that.
-                return await tokens_of(request).caller(digest) is not None
-            return True
-
-        end = clock() + STREAM_SECONDS
-        key = (_address(request), anyone.caller.role)
-        async with aclosing(self._poller.watch(key, draw, admitted)) as events:
-            async for event in events:
-                yield event
-                if clock() > end:
-                    return
-
-
-def local(address: str) -> str:
-    """The address if it stays on this site. A browser reads "//x" and "/\\x" as another host."""
-    ours = address.startswith("/") and address[1:2] not in ("/", "\\") and address.isprintable()
-    return address if ours else "/"
-
-
 def message_of(error: Error | ValidationError) -> str:
+    """What to tell a visitor, for a handler that shows its form again with what was typed."""
     return (error if isinstance(error, Error) else as_invalid(error)).message
 
 
-def _failure(error: Error, status: int | None = None) -> View:
-    status = status or wire.status_of(error)
-    # An outage's own message names hosts and paths, and strangers can get this far.
-    message = "The database does not answer." if error.code.startswith("database") else None
-    context = {"heading": HTTPStatus(status).phrase, "message": message or error.message}
-    return View("error.html", context, status)
-
-
-def _address(request: Request) -> str:
-    return f"{request.scope['path']}?{request.query_params}".removesuffix("?")
+def _permission(rule: Rule) -> Permission:
+    return rule if isinstance(rule, Permission) else rule.permission
 
 
 def _tidy(text: str) -> str:

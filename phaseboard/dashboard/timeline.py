@@ -43,7 +43,7 @@ class Step:
     data: dict[str, Any] = field(default_factory=dict)  # sections of facts, by heading
 
 
-def why(case: Case, app: App, frame: Overview, approval: Approval | None) -> str:
+def why(case: Case, app: App, overview: Overview, approval: Approval | None) -> str:
     status, phase = case.status, words(case.current_phase).lower()
     reason = case.reason.message if case.reason else ""
     if status == "done":
@@ -53,17 +53,17 @@ def why(case: Case, app: App, frame: Overview, approval: Approval | None) -> str
         return f"It is parked in {phase} until a person retries or cancels it. {reason}"
     if approval:
         return f"It waits for a person to approve {approval['tool']}. {approval['reason']}"
-    if frame.census is None:
+    if overview.census is None:
         return f"It was last seen in {phase}, and goes on when Redis is back."
     if (waiting_on := case.waiting_on) == "retry":
         return f"It will try {phase} again shortly. {reason}"
     if waiting_on:
         return f"It waits in {phase} for {waiting_on}."
-    if by := frame.controls.paused.get(f"{case.workflow.name}/{case.current_phase}"):
+    if by := overview.controls.paused.get(f"{case.workflow.name}/{case.current_phase}"):
         return f"It is queued in {phase}, which {by} has paused."
     if not (assignment := app.assignments.get((case.workflow.table, case.current_phase))):
         return "It has been accepted, and is about to begin."
-    if assignment.agent not in frame.census.workers:
+    if assignment.agent not in overview.census.workers:
         return f"It is queued in {phase}, but the {assignment.agent} agent is not running."
     if status == "working":
         return f"The {assignment.agent} agent is working on it in {phase}."

@@ -9,7 +9,9 @@ import pytest
 from itsdangerous import TimestampSigner
 
 from phaseboard.dashboard import app, links
-from phaseboard.dashboard.site import local
+from phaseboard.dashboard.serving import local
+from phaseboard.ext.pages import Pages
+from tests.support.shops import shop_app
 
 OURS = {"Sec-Fetch-Site": "same-origin"}
 ROLES = ("viewer", "submitter", "warehouse", "approver")
@@ -25,7 +27,7 @@ ALLOWED = {
 }
 ROUTES = [
     (method, re.sub(r"{.*?}", "x", path))
-    for pages in (*app.PAGES, *app.SHOP_PAGES)
+    for pages in (*app.PAGES, *shop_app().parts(Pages))
     for method, path, _, _ in pages.handlers
     if not path.startswith("/sign-")
 ]

@@ -125,24 +125,6 @@ document.getElementById("filters")?.addEventListener("formdata", ({ formData }) 
   for (const [name, value] of [...formData]) if (!value) formData.delete(name);
 });
 
-document.addEventListener("click", ({ target }) => {
-  if (target.id !== "add-entry") return;
-  const entries = document.getElementById("entries");
-  const added = entries.appendChild(entries.lastElementChild.cloneNode(true));
-  for (const input of added.children) input.value = "";
-  added.firstElementChild.focus();
-});
-
-// A file's stock counts are as old as the file.
-document.getElementById("upload")?.addEventListener("formdata", ({ formData }) => {
-  formData.set("saved_at", new Date(formData.get("file").lastModified).toISOString());
-});
-
-// A printed pick list must be whole.
-addEventListener("beforeprint", () => {
-  for (const fold of document.querySelectorAll("details:has(.goods)")) fold.open = true;
-});
-
 // On a phone the pages are a strip that scrolls sideways.
 const places = document.getElementById("places"), here = places?.querySelector("[aria-current]");
 if (here) places.scrollLeft = here.offsetLeft - (places.clientWidth - here.clientWidth) / 2;

@@ -1,0 +1,8 @@
+"""What "Needs a person" shows of the warehouse."""
+
+from phaseboard.ext.pages import Visit
+from phaseboard.shop.fulfillment import picking
+
+
+async def held_orders(visit: Visit) -> object:
+    return (await visit.engine.read(picking.list_holds))["orders"]
