@@ -21,15 +21,15 @@ from phaseboard.dashboard.environment import create_environment
 from phaseboard.dashboard.navigation import NavLink, by_group
 from phaseboard.dashboard.serving import PageServer
 from phaseboard.dashboard.site import Pages, Site, View, Visit
-from phaseboard.engine.access import ADMINISTER
 from phaseboard.engine.controls import list_controls
 from phaseboard.engine.engine import Engine
 from phaseboard.engine.tokens import list_tokens
+from phaseboard.jobs.webhooks import list_webhooks
 
 PAGES = [signing_in.pages, board.pages, cases.pages, inbox.pages, admin.pages, webhooks.pages]
 LINKS = [
     NavLink("Controls", "/controls", list_controls, icon="switch", group="System"),
-    NavLink("Webhooks", "/webhooks", ADMINISTER, icon="send", group="System"),
+    NavLink("Webhooks", "/webhooks", list_webhooks, icon="send", group="System"),
     NavLink("People", "/people", list_tokens, icon="key", group="System"),
 ]
 
