@@ -23,8 +23,10 @@ from bench.usage import cpu_used
 from phaseboard.blackboard import tables
 from phaseboard.cli.folder import DataFolder
 from phaseboard.dashboard.links import sign_in_link
-from phaseboard.shop import tables as ledgers
+from phaseboard.shop.fulfillment.tables import shipments
+from phaseboard.shop.orders.tables import orders
 from phaseboard.shop.orders.workflow import ORDER
+from phaseboard.shop.payment.tables import payments
 from phaseboard.storage.database import Database
 
 MODEL = "MODEL"
@@ -121,9 +123,9 @@ def copy_model(conn, count):
     first = conn.scalar(sa.select(sa.func.min(audit.seq)))
     entries = sa.case((n % 1000 == 1, whole), else_="[]")
     copy(tables.audit, audit.seq == first, seq=-n, key=key, entries=entries)
-    copy(ledgers.orders, ledgers.orders.c.id == MODEL, id=id)
-    copy(ledgers.shipments, ledgers.shipments.c.order_id == MODEL, order_id=id)
-    copy(ledgers.payments, ledgers.payments.c.id == f"{MODEL}/1", id=id + "/1", order_id=id)
+    copy(orders, orders.c.id == MODEL, id=id)
+    copy(shipments, shipments.c.order_id == MODEL, order_id=id)
+    copy(payments, payments.c.id == f"{MODEL}/1", id=id + "/1", order_id=id)
 
     totals = tables.totals
     confirmed = (totals.c.phase == "confirmation") & (totals.c.table_name == ORDER.table)

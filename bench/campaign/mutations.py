@@ -20,14 +20,14 @@ MUTATIONS = {
     "idempotency_key": [
         (
             "shop/payment/tools.py",
-            r"(row, fresh = await ledger.change\(case, lambda _: )\{\}",
-            r'\1{"provider_id": None}',
+            r"(row, fresh = await ledger.change\(case, lambda row: )row",
+            r"\1replace(row, provider_id=None)",
         )
     ],
     # An undo leaves nothing to stop a stalled worker.
     "undo_mark": [
-        ("shop/payment/tools.py", r'"reversed": True', '"reversed": False'),
-        ("shop/inventory/ledger.py", r'"released": True', '"released": False'),
+        ("shop/payment/tools.py", "reversed=True", "reversed=False"),
+        ("shop/inventory/ledger.py", "released=True", "released=False"),
     ],
 }
 

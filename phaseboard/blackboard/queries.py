@@ -14,7 +14,8 @@ from phaseboard.blackboard.tables import CaseRow, cases, facts, labels
 from phaseboard.contracts.errors import Invalid
 from phaseboard.contracts.statuses import Status
 from phaseboard.storage import rows
-from phaseboard.storage.paging import Page, read_time_cursor, time_cursor
+from phaseboard.storage.paging import Page, page_by_key, read_time_cursor, time_cursor
+from phaseboard.storage.rows import R
 
 Group = tuple[str, str, Status]  # workflow, phase, status
 Walk = list[tuple[sa.Table, sa.ColumnElement[bool]]]  # stretches of one index
@@ -100,13 +101,21 @@ def oldest_first(
     return Page([CaseKey.parse(text).id for _, text in page.items], page.next)
 
 
-def in_workflow(workflow: str) -> sa.ColumnElement[bool]:
-    """The condition for a workflow's rows of `cases`, as a range of keys that is quick to page.
+def page_of_cases(
+    conn: sa.Connection,
+    kind: type[R],
+    workflow: str,
+    cursor: str | None,
+    limit: int,
+    *conditions: sa.ColumnElement[bool],
+) -> Page[R]:
+    """A workflow's rows of `cases` by id. `kind` is `CaseRow`, or a record of fewer columns.
 
-    page_by_key(conn, CaseRow, sa.select(cases).where(in_workflow("claim")), cases.c.key, None, 500)
+    page = page_of_cases(conn, CaseRow, "claim", cursor, 500, cases.c.run > 1)
     """
     start = CaseKey(workflow, "").text
-    return (cases.c.key > start) & (cases.c.key < start + "\U0010ffff")
+    query = sa.select(cases).where(cases.c.key < start + "\U0010ffff", *conditions)
+    return page_by_key(conn, kind, query, cases.c.key, cursor or start, limit)
 
 
 def installation_id(conn: sa.Connection) -> str:

@@ -14,9 +14,9 @@ from phaseboard.blackboard.erasure import labelled
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.blackboard.queries import (
     Search,
-    in_workflow,
     installation_id,
     oldest_first,
+    page_of_cases,
     restored_ms,
 )
 from phaseboard.blackboard.records import INITIAL, CaseKey, Submission, timestamp
@@ -74,12 +74,12 @@ __all__ = [
     "case_events",
     "cases",
     "get_case",
-    "in_workflow",
     "installation_id",
     "labelled",
     "list_cases",
     "oldest_first",
     "operation",
+    "page_of_cases",
     "progress_answer",
     "reason_answer",
     "restored_ms",

@@ -19,9 +19,11 @@ from phaseboard.blackboard.scrubbing import ERASED
 from phaseboard.blackboard.verification import verify
 from phaseboard.contracts.statuses import SETTLED
 from phaseboard.ext.values import from_minor
-from phaseboard.shop import tables as shop_tables
 from phaseboard.shop.books.reconcile import reconcile
-from phaseboard.shop.payment.providers.sandbox import books
+from phaseboard.shop.fulfillment.tables import shipments
+from phaseboard.shop.inventory.tables import movements, products
+from phaseboard.shop.orders.tables import orders
+from phaseboard.shop.payment.tables import payments, sandbox_payments
 from phaseboard.storage.database import Database
 from phaseboard.storage.rows import Key
 from tests.support.servers import eventually
@@ -138,14 +140,13 @@ class _Checker:
         return self.seen or Counter(cases=0)
 
     def by_case(self):
-        shop = shop_tables
         streams = (
             self.stream(board_tables.cases.c.key, ""),
             self.stream(board_tables.audit.c.key, "", board_tables.audit.c.seq),
-            self.stream(shop.orders.c.id, ORDER),
+            self.stream(orders.c.id, ORDER),
             *(
                 self.stream(table.c.order_id, ORDER)
-                for table in (shop.payments, shop.movements, shop.shipments, books)
+                for table in (payments, movements, shipments, sandbox_payments)
             ),
         )
         for key, found in groupby(heapq.merge(*streams, key=itemgetter(0)), itemgetter(0)):
@@ -280,7 +281,7 @@ class _Checker:
             require(approved, "3 not_approved_by_a_person")
 
     def check_stock(self):
-        for row in self.conn.execute(sa.select(shop_tables.products)):
+        for row in self.conn.execute(sa.select(products)):
             self.key, sku = row.sku, row.sku
             self.require(0 <= row.reserved <= row.on_hand, "5 oversold", row.on_hand)
             ledger = (self.on_hand[sku], self.reserved[sku], self.held[sku])

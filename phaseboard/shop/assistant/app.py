@@ -1,9 +1,8 @@
 """The App that joins the shop's when a model is set."""
 
-from phaseboard.agents.llm import Gateway, Model
-from phaseboard.engine.app import App
+from phaseboard import App, Gateway, Model
 from phaseboard.shop.assistant import drafts, questions
-from phaseboard.shop.orders.workflow import ORDER
+from phaseboard.shop.orders.guards import admit_order
 from phaseboard.shop.settings import ShopSettings
 
 
@@ -20,7 +19,7 @@ def with_assistant(shop: App, settings: ShopSettings) -> App:
     def admit(case_id: str, request: drafts.DraftRequest) -> None:
         """What the order would be refused for is said now, before a model or a person works."""
         order = drafts.as_order(case_id, request, [drafts.Item(sku="ANY", quantity=1)], "USD")
-        shop.submit_guards[ORDER.name](order.id, order)
+        admit_order(settings, order.id, order)
 
     app.before_submit(drafts.DRAFT, admit)
     return App.merge(shop, app)

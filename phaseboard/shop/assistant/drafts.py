@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, TypedDict
 
 import sqlalchemy as sa
 from pydantic import (
@@ -16,17 +16,31 @@ from pydantic import (
 )
 from pydantic.json_schema import SkipJsonSchema
 
-from phaseboard.agents.llm import Evidence, Gateway, Limits, ModelAgent, Prompt
-from phaseboard.agents.llm.masking import Mask, without_cards, without_placeholders
-from phaseboard.blackboard.tables import cases
-from phaseboard.contracts.errors import Invalid, Refused
-from phaseboard.contracts.interrupts import Undo
-from phaseboard.contracts.rules import Verdict
-from phaseboard.engine.engine import Engine
-from phaseboard.phases.case import Case
-from phaseboard.phases.workflow import PARK, Final, Phase, Workflow
+from phaseboard import (
+    PARK,
+    Call,
+    Case,
+    Evidence,
+    Final,
+    Gateway,
+    Invalid,
+    Limits,
+    ModelAgent,
+    Phase,
+    Prompt,
+    Refused,
+    Tools,
+    Undo,
+    Verdict,
+    Workflow,
+    tool,
+)
+from phaseboard.ext.cases import CaseRow, Engine, cases
+from phaseboard.ext.masking import without_cards, without_personal_data
+from phaseboard.ext.sql import load
 from phaseboard.shop.assistant import wording
-from phaseboard.shop.orders import views as orders
+from phaseboard.shop.inventory.catalog import load_products
+from phaseboard.shop.inventory.tables import ProductRow, products
 from phaseboard.shop.orders.model import (
     MAX_QUANTITY,
     Address,
@@ -37,13 +51,9 @@ from phaseboard.shop.orders.model import (
     explain,
 )
 from phaseboard.shop.orders.money import Currency
+from phaseboard.shop.orders.views import submission
+from phaseboard.shop.orders.workflow import customer_label
 from phaseboard.shop.settings import ShopSettings
-from phaseboard.shop.tables import products
-from phaseboard.storage import rows
-from phaseboard.storage.database import Database
-from phaseboard.tools.call import Call
-from phaseboard.tools.executor import Tools
-from phaseboard.tools.tool import tool
 
 MAX_TEXT_LENGTH = 20_000
 MAX_ITEMS = 200
@@ -88,6 +98,11 @@ class Draft(Items):
 
 class Placed(BaseModel):
     order_id: str
+
+
+class _Candidate(TypedDict):
+    name: str
+    currency: str
 
 
 def as_order(draft_id: str, request: DraftRequest, lines: list[Item], currency: str) -> Order:
@@ -145,10 +160,10 @@ async def place_order(items: Items, call: Call[Items]) -> Placed:
     case, engine = call.case, call.use(Engine)
     if not items.lines:
         raise Undo("no_order", "The draft was confirmed with no lines, so nothing was ordered.")
-    order = as_order(case.id, case.input, items.lines, (await _products(call))[0]["currency"])
+    order = as_order(case.id, case.input, items.lines, (await _products(call))[0].currency)
     # The order keeps the draft's submitter, who may therefore not approve it.
-    [row] = await engine.database.read(rows.fetch, cases.c.key, [case.key], "submitted_by")
-    if await engine.submit([orders.submission(engine, order, row["submitted_by"])]) == ["conflict"]:
+    [row] = await engine.read(load, CaseRow, cases.c.key, [case.key])
+    if await engine.submit([submission(engine, order, row.submitted_by)]) == ["conflict"]:
         raise Refused("id_taken", f"There is already an order {order.id}, with other content.")
     return Placed(order_id=order.id)
 
@@ -156,9 +171,9 @@ async def place_order(items: Items, call: Call[Items]) -> Placed:
 @place_order.state_gate
 async def in_the_catalog(items: Items, call: Call[Items]) -> Verdict:
     found = await _products(call)
-    if unknown := {line.sku for line in items.lines} - {row["sku"] for row in found}:
+    if unknown := {line.sku for line in items.lines} - {row.sku for row in found}:
         return f"The catalog has no {min(unknown)}."
-    currencies = {row["currency"] for row in found} | {call.case.input.currency}
+    currencies = {row.currency for row in found} | {call.case.input.currency}
     return len(currencies - {None}) <= 1 or "An order's products must all be in its currency."
 
 
@@ -167,18 +182,13 @@ async def confirmed(items: Items, call: Call[Items]) -> Verdict:
     draft = call.case.result(Draft)
     if call.use(ShopSettings).drafts == "auto" and draft.confidence == 1:
         return True
-    names = {row["sku"]: row["name"] for row in await _products(call)}
+    names = {row.sku: row.name for row in await _products(call)}
     lines = ", ".join(f"{line.quantity} x {names[line.sku]}" for line in items.lines)
     return " ".join([*draft.doubts, f"Does the customer's text order {lines or 'nothing'}?"])
 
 
 async def place(case: Case[DraftRequest], tools: Tools) -> Placed:
     return await tools.call(place_order, Items(lines=case.result(Draft).lines))
-
-
-def customer_label(customer: Customer | None) -> dict[str, list[str]]:
-    known_as = customer and (customer.id or customer.email)
-    return {"customer": [known_as] if known_as else []}
 
 
 DRAFT = Workflow(
@@ -225,25 +235,25 @@ def _differing(draft: Draft, reading: wording.Reading) -> list[str]:
 async def _reading(case: Case[DraftRequest], tools: Tools) -> wording.Reading:
     names = {sku: row["name"] for sku, row in (await _candidates(case, tools)).items()}
     # The digits of a phone number or an address are no quantities.
-    text = without_placeholders(Mask().hide(case.input.model_dump(mode="json"))["text"])
+    text = without_personal_data(case.input.model_dump(mode="json"), "text")
     return await asyncio.to_thread(wording.read, text, names)
 
 
-async def _candidates(case: Case[DraftRequest], tools: Tools) -> dict[str, dict[str, str]]:
+async def _candidates(case: Case[DraftRequest], tools: Tools) -> dict[str, _Candidate]:
     """Chosen once, so that the model and the checks go by the same products."""
     request = case.input
 
-    def choose(conn: sa.Connection) -> dict[str, dict[str, str]]:
+    def choose(conn: sa.Connection) -> dict[str, _Candidate]:
         query = sa.select(products.c.sku, products.c.name)
         if request.currency:
             query = query.where(products.c.currency == request.currency)
         skus = wording.candidates(request.text, conn.execute(query))
-        found = rows.fetch(conn, products.c.sku, skus, "sku", "name", "currency")
-        return {row.pop("sku"): row for row in sorted(found, key=lambda row: row["sku"])}
+        found = sorted(load_products(conn, skus), key=lambda row: row.sku)
+        return {row.sku: {"name": row.name, "currency": row.currency} for row in found}
 
-    return await tools.remember("candidates", lambda: tools.use(Database).read(choose))
+    return await tools.remember("candidates", lambda: tools.use(Engine).read(choose))
 
 
-async def _products(call: Call[Items]) -> list[dict[str, Any]]:
+async def _products(call: Call[Items]) -> list[ProductRow]:
     skus = [line.sku for line in call.args.lines]
-    return await call.use(Database).read(rows.fetch, products.c.sku, skus)
+    return await call.use(Engine).read(load_products, skus)

@@ -2,25 +2,37 @@
 
 import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.json_schema import SkipJsonSchema
 
-from phaseboard.agents.llm import Evidence, Gateway, Limits, ModelAgent, Prompt
-from phaseboard.contracts.rules import Verdict
-from phaseboard.engine.engine import Engine
-from phaseboard.phases.case import Case
-from phaseboard.phases.workflow import PARK, Edge, Final, Phase, Workflow
-from phaseboard.shop import tables
-from phaseboard.shop.assistant.drafts import CustomerText, customer_label
-from phaseboard.shop.orders import views as orders
+from phaseboard import (
+    PARK,
+    Call,
+    Case,
+    Edge,
+    Evidence,
+    Final,
+    Gateway,
+    Limits,
+    ModelAgent,
+    Phase,
+    Prompt,
+    Tools,
+    Verdict,
+    Workflow,
+    client,
+    tool,
+)
+from phaseboard.ext.cases import Engine
+from phaseboard.ext.sql import load
+from phaseboard.shop.assistant.drafts import CustomerText
+from phaseboard.shop.fulfillment.tables import ShipmentRow, shipments
+from phaseboard.shop.inventory.catalog import product_names
 from phaseboard.shop.orders.model import Customer, Id, Order
-from phaseboard.shop.orders.workflow import ORDER
-from phaseboard.storage import rows
-from phaseboard.tools.call import Call
-from phaseboard.tools.executor import Tools
-from phaseboard.tools.tool import tool
+from phaseboard.shop.orders.views import view
+from phaseboard.shop.orders.workflow import ORDER, customer_label
 
 LISTED = 20
 UNKNOWN = "The record does not say."
@@ -70,11 +82,9 @@ async def read_order(_: ThisQuestion, call: Call[ThisQuestion]) -> Record:
     found = await engine.cases(ORDER.name, [question.order_id])
     if not (found and _may_see(question.customer, found[0].input)):
         return Record(found=False, sentences=[f"No order {question.order_id} was found."])
-    [shown] = await orders.views(engine, found)
-    read, lines = engine.database.read, found[0].input.lines
-    parcels = await read(rows.fetch, tables.shipments.c.order_id, [question.order_id])
-    skus = [line.sku for line in lines[:LISTED]]
-    names = {row["sku"]: row["name"] for row in await read(rows.fetch, tables.products.c.sku, skus)}
+    shown, lines = await view(engine, found[0]), found[0].input.lines
+    parcels = await engine.read(load, ShipmentRow, shipments.c.order_id, [question.order_id])
+    names = await engine.read(product_names, [line.sku for line in lines[:LISTED]])
     items = [f"{line.quantity} x {names.get(line.sku) or line.sku}" for line in lines[:LISTED]]
     items += [f"{len(lines) - LISTED} more lines"] * (len(lines) > LISTED)
     return Record(found=True, sentences=_sentences(found[0], shown, ", ".join(items), parcels))
@@ -141,7 +151,7 @@ def _may_see(asker: Customer | None, order: Order) -> bool:
 
 
 def _sentences(
-    order: Case, shown: dict[str, Any], items: str, parcels: list[dict[str, Any]]
+    order: Case, shown: client.Order, items: str, parcels: list[ShipmentRow]
 ) -> list[str]:
     ended = _STATES.get(order.current_phase)
     stopping = order.current_phase in ("payment_reversal", "stock_release")
@@ -157,10 +167,13 @@ def _sentences(
         and shown["dispatch_date"]
         and f"Its planned day of dispatch is {shown['dispatch_date']}.",
     ]
-    if payment["method"] == "card":
-        charged, refunded = (f"{payment[part]} {currency}" for part in ("charged", "refunded"))
+    if payment and payment["method"] == "card":
+        charged, refunded = (
+            f"{payment['charged']} {currency}",
+            f"{payment['refunded']} {currency}",
+        )
         said.append(f"The card was charged {charged}, of which {refunded} was refunded.")
     for parcel in parcels[:LISTED]:
-        tracking = parcel["tracking"] and f", with the tracking number {parcel['tracking']}"
-        said.append(parcel["carrier"] and f"A parcel went by {parcel['carrier']}{tracking or ''}.")
+        tracking = parcel.tracking and f", with the tracking number {parcel.tracking}"
+        said.append(parcel.carrier and f"A parcel went by {parcel.carrier}{tracking or ''}.")
     return [sentence for sentence in said if isinstance(sentence, str) and sentence]

@@ -2,7 +2,6 @@
 
 import csv
 import io
-from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, tzinfo
@@ -11,23 +10,25 @@ from typing import Any, Literal
 
 import msgspec
 import sqlalchemy as sa
+from starlette.responses import StreamingResponse
 
-from phaseboard.blackboard.records import CaseKey, timestamp
-from phaseboard.blackboard.tables import cases
-from phaseboard.contracts.errors import Invalid
-from phaseboard.engine.engine import Engine
-from phaseboard.shop import tables
+from phaseboard import Invalid
+from phaseboard.ext.cases import CaseRow, Engine, cases, page_of_cases, timestamp
+from phaseboard.ext.sql import Page
 from phaseboard.shop.imports.files.cells import escape
-from phaseboard.shop.inventory import catalog
+from phaseboard.shop.inventory.catalog import page_of_products, product_answer
 from phaseboard.shop.orders.money import format_minor, to_minor
 from phaseboard.shop.orders.workflow import ORDER
-from phaseboard.shop.payment.ledger import payment_id
+from phaseboard.shop.payment.ledger import payment_id, payments_by_order
+from phaseboard.shop.payment.tables import PaymentRow
 from phaseboard.shop.policy import Policy
-from phaseboard.storage import rows
-from phaseboard.storage.rows import Row, page_of
+from phaseboard.shop.refunds.notes import notes_by_order
+from phaseboard.shop.refunds.tables import CreditNoteRow
 
 Kind = Literal["orders", "payments", "stock"]
 Format = Literal["csv", "jsonl"]
+# One line of an export, by its columns' names.
+Cells = dict[str, object]
 
 _AMOUNTS = ("net", "tax", "shipping", "total")
 COLUMNS: dict[Kind, tuple[str, ...]] = {
@@ -44,9 +45,9 @@ COLUMNS: dict[Kind, tuple[str, ...]] = {
 MEDIA_TYPES: dict[Format, str] = {"csv": "text/csv; charset=utf-8", "jsonl": "application/jsonl"}
 # No transaction lasts this long, so a movement that an export cannot see is younger than this.
 IN_FLIGHT_MS = 60_000
+PAGE = 500
 
 _NUMBERS = {*_AMOUNTS, "credited", "charged", "refunded", "price"}
-_PREFIX = CaseKey(ORDER.name, "").text
 
 
 class _Customer(msgspec.Struct):
@@ -54,7 +55,7 @@ class _Customer(msgspec.Struct):
 
 
 class _Head(msgspec.Struct):
-    """An order without its lines."""
+    """An order without its lines. Unlike `OrderBrief`, it has what an accountant needs."""
 
     currency: str | None = None
     payment: dict[str, Any] = {}
@@ -82,14 +83,14 @@ class _Period:
 @dataclass
 class _Sale:
     id: str
-    case: Row
+    case: CaseRow
     head: _Head
-    payments: list[Row]
-    paid_notes: list[Row]
+    payments: list[PaymentRow]
+    paid_notes: list[CreditNoteRow]
 
     @property
     def placed_ms(self) -> int:
-        accepted_ms: int = self.case["accepted_us"] // 1000
+        accepted_ms = self.case.accepted_us // 1000
         placed = self.head.placed_at
         return min(accepted_ms, int(placed.timestamp() * 1000)) if placed else accepted_ms
 
@@ -106,7 +107,7 @@ async def export(
         raise Invalid("invalid_request", "Stock is exported as it is now, so it takes no dates.")
     if since and until and since > until:
         raise Invalid("invalid_request", f"The period ends on {until}, before it starts.")
-    zone = engine.resources.use(Policy).timezone
+    zone = engine.use(Policy).timezone
 
     def midnight_ms(day: date | None, days_on: int, otherwise: float) -> float:
         if not day:
@@ -120,26 +121,33 @@ async def export(
     return _stream(engine, kind, form, period)
 
 
+def download(chunks: AsyncIterator[bytes], kind: Kind, form: Format) -> StreamingResponse:
+    headers = {"Content-Disposition": f'attachment; filename="{kind}.{form}"'}
+    return StreamingResponse(chunks, headers=headers, media_type=MEDIA_TYPES[form])
+
+
 async def _stream(
     engine: Engine, kind: Kind, form: Format, period: _Period
 ) -> AsyncIterator[bytes]:
-    def render(conn: sa.Connection, after: str) -> tuple[bytes, str | None]:
+    def render(conn: sa.Connection, cursor: str | None) -> tuple[bytes, str | None]:
         if kind == "stock":
-            found, last = _stock(conn, after, engine.board.now_ms())
+            page = _stock(conn, cursor, engine.now_ms())
         else:
-            found, last = _sales(conn, after, period, _order if kind == "orders" else _payments)
-        table = [[row[name] for name in COLUMNS[kind]] for row in found]
+            page = _sales(conn, cursor, period, _order if kind == "orders" else _payments)
+        table = [[row[name] for name in COLUMNS[kind]] for row in page.items]
         if form == "csv":
-            return _csv([list(map(_cell, COLUMNS[kind], values)) for values in table]), last
+            return _csv([list(map(_cell, COLUMNS[kind], values)) for values in table]), page.next
         objects = [dict(zip(COLUMNS[kind], values, strict=True)) for values in table]
-        return msgspec.json.Encoder().encode_lines(objects), last
+        return msgspec.json.Encoder().encode_lines(objects), page.next
 
     if form == "csv":  # without the byte order mark, Excel misreads UTF-8
         yield "\ufeff".encode() + _csv([list(COLUMNS[kind])])
-    after: str | None = ""
-    while after is not None:
-        chunk, after = await engine.database.read(render, after)
+    cursor = None
+    while True:
+        chunk, cursor = await engine.read(render, cursor)
         yield chunk
+        if not cursor:
+            return
 
 
 def _csv(table: list[list[str]]) -> bytes:
@@ -154,94 +162,97 @@ def _cell(name: str, value: object) -> str:
     return "" if value is None else str(value).lower()
 
 
-def _stock(conn: sa.Connection, after: str, now_ms: int) -> tuple[list[Row], str | None]:
-    page = page_of(conn, sa.select(tables.products), tables.products.c.sku, after)
-    shown = [
-        catalog.view(row) | {"counted_at": timestamp(max(row["moved_ms"], now_ms - IN_FLIGHT_MS))}
-        for row in page
+def _stock(conn: sa.Connection, cursor: str | None, now_ms: int) -> Page[Cells]:
+    page = page_of_products(conn, cursor, PAGE)
+    shown: list[Cells] = [
+        {**product_answer(row), "counted_at": timestamp(max(row.moved_ms, now_ms - IN_FLIGHT_MS))}
+        for row in page.items
     ]
-    return shown, page[-1]["sku"] if page else None
+    return Page(shown, page.next)
 
 
 def _sales(
     conn: sa.Connection,
-    after: str,
+    cursor: str | None,
     period: _Period,
-    show: Callable[[_Sale, _Period], Iterator[Row]],
-) -> tuple[list[Row], str | None]:
-    query = sa.select(cases).where(cases.c.key < _PREFIX + "\U0010ffff")
-    if show is _order:  # an order is never dated later than it came in
-        query = query.where(cases.c.accepted_us >= max(0, int(period.start_ms)) * 1000)
-    page = page_of(conn, query, cases.c.key, after or _PREFIX)
-    found = {case["key"].removeprefix(_PREFIX): case for case in page}
-    runs = [payment_id(id, run + 1) for id, case in found.items() for run in range(case["run"])]
-    payments, notes = defaultdict(list), defaultdict(list)
-    for row in rows.fetch(conn, tables.payments.c.id, runs):
-        payments[row["order_id"]].append(row)
-    for row in rows.fetch(conn, tables.credit_notes.c.order_id, found):
-        if row["state"] == "paid":
-            notes[row["order_id"]].append(row)
-    sales = (_Sale(id, case, _head(case), payments[id], notes[id]) for id, case in found.items())
-    return [row for sale in sales for row in show(sale, period)], page[-1]["key"] if page else None
+    show: Callable[[_Sale, _Period], Iterator[Cells]],
+) -> Page[Cells]:
+    # An order is never dated later than it came in, but its payments may be.
+    recent = [cases.c.accepted_us >= max(0, int(period.start_ms)) * 1000] if show is _order else []
+    page = page_of_cases(conn, CaseRow, ORDER.name, cursor, PAGE, *recent)
+    found = {case.id: case for case in page.items}
+    payments = payments_by_order(conn, {id: case.run for id, case in found.items()})
+    notes = notes_by_order(conn, found)
+    shown: list[Cells] = []
+    for id, case in found.items():
+        paid_notes = [note for note in notes[id] if note.state == "paid"]
+        shown += show(_Sale(id, case, _head(case), payments[id], paid_notes), period)
+    return Page(shown, page.next)
 
 
-def _head(case: Row) -> _Head:
+def _head(case: CaseRow) -> _Head:
     try:
-        return msgspec.json.decode(case["input"] or "{}", type=_Head)
+        return msgspec.json.decode(case.input or "{}", type=_Head)
     except msgspec.DecodeError:  # it is parked as unreadable, and must still be listed
         return _Head()
 
 
-def _order(sale: _Sale, period: _Period) -> Iterator[Row]:
+def _order(sale: _Sale, period: _Period) -> Iterator[Cells]:
     if sale.placed_ms not in period:
         return
     case, head = sale.case, sale.head
-    row: Row = dict.fromkeys(COLUMNS["orders"]) | {
+    row: Cells = dict.fromkeys(COLUMNS["orders"]) | {
         "order_id": sale.id,
         "date": period.local(sale.placed_ms),
-        "phase": case["phase"],
-        "status": case["status"],
+        "phase": case.phase,
+        "status": case.status,
         "customer_id": head.customer and head.customer.id,
         "method": head.payment.get("method"),
         "currency": head.currency,
         "replaces": head.replaces,
     }
-    if case["amount"]:
-        total, currency = case["amount"].split()
+    if case.amount:
+        total, currency = case.amount.split()
         row |= _amounts(currency, *sale.parts(to_minor(Decimal(total), currency), currency))
-        for name, source, column in (
-            ("credited", sale.paid_notes, "amount_minor"),
-            ("charged", sale.payments, "charged_minor"),
-            ("refunded", sale.payments, "refunded_minor"),
-        ):
-            row[name] = format_minor(sum(each[column] for each in source), currency)
+        moved = {
+            "credited": sum(note.amount_minor for note in sale.paid_notes),
+            "charged": sum(payment.charged_minor for payment in sale.payments),
+            "refunded": sum(payment.refunded_minor for payment in sale.payments),
+        }
+        row |= {name: format_minor(minor, currency) for name, minor in moved.items()}
     yield row
 
 
-def _payments(sale: _Sale, period: _Period) -> Iterator[Row]:
+def _payments(sale: _Sale, period: _Period) -> Iterator[Cells]:
     """A journal: the sale, then whatever took from it, with a minus sign."""
     for payment in sale.payments:
-        total = payment["charged_minor" if payment["method"] == "card" else "amount_minor"]
-        if not total:
+        if not (total := payment.taken_minor):
             continue
-        sold_ms = sale.placed_ms if sale.head.source_status else payment["at_ms"]
-        left = sale.parts(total, payment["currency"])
+        sold_ms = sale.placed_ms if sale.head.source_status else payment.at_ms
+        left = sale.parts(total, payment.currency)
+        entries: list[tuple[str, str | None, int, tuple[int, int, int]]]
         entries = [("sale", None, sold_ms, left)]
-        is_current = payment["id"] == payment_id(sale.id, sale.case["run"])
+        is_current = payment.id == payment_id(sale.id, sale.case.run)
         for note in sale.paid_notes if is_current else ():
-            taken = (-note["amount_minor"], -note["tax_minor"], -note["shipping_minor"])
-            entries.append((note["kind"], note["id"], note["at_ms"], taken))
+            taken = (-note.amount_minor, -note.tax_minor, -note.shipping_minor)
+            entries.append((note.kind, note.id, note.at_ms, taken))
             left = (left[0] + taken[0], left[1] + taken[1], left[2] + taken[2])
-        if payment["reversed"] and (sale.case["status"] == "done" or not is_current):
-            ended_ms = sale.case["entered_ms"] if is_current else sold_ms
+        if payment.reversed and (sale.case.status == "done" or not is_current):
+            ended_ms = (sale.case.entered_ms if is_current else None) or sold_ms
             entries.append(("reversal", None, ended_ms, (-left[0], -left[1], -left[2])))
         for kind, id, at_ms, parts in entries:
             if at_ms in period and parts[0]:
-                row = {"order_id": sale.id, "date": period.local(at_ms), "kind": kind, "id": id}
-                row |= {name: payment[name] for name in ("method", "provider_id")}
-                yield row | _amounts(payment["currency"], *parts)
+                yield {
+                    "order_id": sale.id,
+                    "date": period.local(at_ms),
+                    "kind": kind,
+                    "id": id,
+                    "method": payment.method,
+                    "provider_id": payment.provider_id,
+                    **_amounts(payment.currency, *parts),
+                }
 
 
-def _amounts(currency: str, total: int, tax: int, shipping: int) -> Row:
+def _amounts(currency: str, total: int, tax: int, shipping: int) -> Cells:
     parts = zip(_AMOUNTS, (total - tax - shipping, tax, shipping, total), strict=True)
-    return {"currency": currency} | {name: format_minor(minor, currency) for name, minor in parts}
+    return {"currency": currency, **{name: format_minor(minor, currency) for name, minor in parts}}

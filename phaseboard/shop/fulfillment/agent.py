@@ -1,13 +1,10 @@
 """The fulfillment agent: ships an order, or waits until the warehouse has."""
 
-from phaseboard.contracts.interrupts import Undo, Wait
-from phaseboard.phases.case import Case
+from phaseboard import Case, Tools, Undo, Wait
 from phaseboard.shop.fulfillment.tools import get_order_status, ship_order
 from phaseboard.shop.orders.model import Order
-from phaseboard.shop.orders.workflow import Fulfilled
+from phaseboard.shop.orders.workflow import Fulfilled, ThisOrder
 from phaseboard.shop.policy import Policy
-from phaseboard.shop.validation.tools import ThisOrder
-from phaseboard.tools.executor import Tools
 
 
 async def fulfill(case: Case[Order], tools: Tools) -> Fulfilled:

@@ -1,55 +1,29 @@
-"""The warehouse's pages: picking and shipping, and stock."""
+"""The pick list, and the forms that ship an order or release its holds."""
 
-from phaseboard.dashboard.site import Done, Pages, View, Visit
-from phaseboard.shop.access import HANDLE_GOODS
-from phaseboard.shop.fulfillment import picking, routes, shipping
-from phaseboard.shop.inventory import catalog
-from phaseboard.shop.orders.model import normal_sku
-from phaseboard.shop.orders.pages import ONE, STAFF, parcels_of, whole
+from phaseboard.ext.pages import Done, Pages, View, Visit
+from phaseboard.shop.fulfillment.operations import list_picks, record_shipment, release_holds
+from phaseboard.shop.fulfillment.shipping import Notice
+from phaseboard.shop.orders.forms import ORDER_PAGE, parcels_of
 
-pages = Pages()
+PICKS_SHOWN = 25
 
-PICKS = 25
+fulfillment_pages = Pages()
 
 
-@pages.get("/shipping")
+@fulfillment_pages.get("/shipping", list_picks.permission)
 async def pick_list(visit: Visit) -> View:
-    picks = await picking.pick_list(visit.engine, visit.asked("cursor") or None, PICKS)
+    picks = await list_picks(visit.engine, visit.caller, visit.asked("cursor"), PICKS_SHOWN)
     return View("shipping.html", {"picks": picks})
 
 
-@pages.post(ONE + "/ship", HANDLE_GOODS)
+@fulfillment_pages.post(ORDER_PAGE + "/ship", record_shipment.permission)
 async def ship(visit: Visit, id: str) -> Done:
     given = visit.filled("carrier", "tracking") | {"id": visit.form_id, "lines": parcels_of(visit)}
-    notice = shipping.Notice.model_validate(given)
-    await shipping.record_shipment(visit.engine, id, notice, visit.caller.name)
+    await record_shipment(visit.engine, visit.caller, id, Notice.model_validate(given))
     return Done(f"The shipment of order {id} is recorded.")
 
 
-@pages.post(ONE + "/release", STAFF)
+@fulfillment_pages.post(ORDER_PAGE + "/release", release_holds.permission)
 async def release(visit: Visit, id: str) -> Done:
-    await routes.release_holds(visit.request, visit.caller, id)
+    await release_holds(visit.engine, visit.caller, id)
     return Done(f"Order {id} is no longer on hold.")
-
-
-@pages.get("/stock")
-async def stock(visit: Visit) -> View:
-    products, cursor = await visit.engine.database.read(
-        catalog.list_products, visit.asked("q"), bool(visit.asked("short")), visit.asked("cursor")
-    )
-    return View("stock.html", {"products": products, "cursor": cursor})
-
-
-@pages.post("/stock/receive", HANDLE_GOODS)
-async def receive(visit: Visit) -> Done:
-    receipt = catalog.Receipt.model_validate({"id": visit.form_id, "lines": parcels_of(visit)})
-    await visit.engine.board.write(catalog.receive_goods, receipt, visit.caller.name)
-    return Done(f"Received {receipt.lines[0].quantity:,} of {receipt.lines[0].sku}.")
-
-
-@pages.post("/stock/count", HANDLE_GOODS)
-async def count(visit: Visit) -> Done:
-    sku, given = normal_sku(visit.given("sku")), visit.filled("counted_at")
-    counted = catalog.Count.model_validate(given | {"on_hand": whole(visit.given("quantity"))})
-    await visit.engine.board.write(catalog.count_stock, sku, counted, visit.caller.name)
-    return Done(f"{sku} has {counted.on_hand:,} on hand.")

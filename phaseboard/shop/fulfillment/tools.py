@@ -2,17 +2,13 @@
 
 from pydantic import BaseModel
 
-from phaseboard.contracts.errors import Refused
-from phaseboard.contracts.interrupts import Wait
-from phaseboard.shop import tables
-from phaseboard.shop.inventory.ledger import Warehouse, remaining, serve
+from phaseboard import Call, Refused, Wait, batch_tool
+from phaseboard.ext.cases import Engine
+from phaseboard.ext.sql import load
+from phaseboard.shop.inventory.ledger import Warehouse, in_one_transaction
+from phaseboard.shop.orders.tables import OrderRow, orders
+from phaseboard.shop.orders.workflow import ThisOrder
 from phaseboard.shop.policy import Policy
-from phaseboard.shop.validation.tools import ThisOrder
-from phaseboard.storage import rows
-from phaseboard.storage.database import Database
-from phaseboard.storage.rows import Row
-from phaseboard.tools.call import Call
-from phaseboard.tools.tool import batch_tool
 
 AUTOMATIC = "(automatic)"
 
@@ -24,12 +20,12 @@ class Progress(BaseModel):
     on_hold: bool = False
 
     @classmethod
-    def of(cls, order: Row) -> "Progress":
+    def of(cls, order: OrderRow) -> "Progress":
         return cls(
-            units_shipped=sum((order["shipped"] or {}).values()),
-            units_left=sum(remaining(order).values()),
-            cancelled=order["cancelled"],
-            on_hold=bool(order["holds"]),
+            units_shipped=sum((order.shipped or {}).values()),
+            units_left=sum(order.remaining().values()),
+            cancelled=order.cancelled,
+            on_hold=bool(order.holds),
         )
 
 
@@ -42,19 +38,22 @@ async def ship_order(calls: list[Call[ThisOrder]]) -> list[Progress | BaseExcept
         if not automatic:
             raise Refused("warehouse_ships", "Only the warehouse can say that an order shipped.")
         order = warehouse.open_order(call.case.id, call.case.run)
-        if remaining(order):
-            if order["holds"]:
+        if order.remaining():
+            if order.holds:
                 raise Wait("hold")
             warehouse.ship(order, AUTOMATIC)
         return Progress.of(warehouse.order(call.case.id, call.case.run))
 
-    return await serve(calls, ship)
+    return await in_one_transaction(calls, ship)
 
 
 @batch_tool(read_only=True)
 async def get_order_status(calls: list[Call[ThisOrder]]) -> list[Progress | BaseException]:
     """How much of the order has shipped, and whether it was cancelled."""
     ids = [call.case.id for call in calls]
-    found = await calls[0].use(Database).read(rows.fetch, tables.orders.c.id, ids)
-    orders = {order["id"]: order for order in found}
-    return [Progress.of(orders[order_id]) for order_id in ids]
+    found = await calls[0].use(Engine).read(load, OrderRow, orders.c.id, ids)
+    by_id = {order.id: order for order in found}
+    return [Progress.of(by_id[order_id]) for order_id in ids]
+
+
+FULFILLMENT_TOOLS = (ship_order, get_order_status)

@@ -1,13 +1,10 @@
 """The inventory agent: reserves an order's stock, and gives it back if the order is undone."""
 
-from phaseboard.contracts.errors import Refused
-from phaseboard.phases.case import Case, Reason
+from phaseboard import Case, Reason, Refused, Tools
 from phaseboard.shop.inventory.tools import Reservation, release_stock, reserve_stock, units_of
 from phaseboard.shop.orders.model import Order
 from phaseboard.shop.orders.refusals import turned_down
-from phaseboard.shop.orders.workflow import Released, Reserved, order_brief
-from phaseboard.shop.validation.tools import ThisOrder
-from phaseboard.tools.executor import Tools
+from phaseboard.shop.orders.workflow import Released, Reserved, ThisOrder, order_brief
 
 
 async def reserve(case: Case[Order], tools: Tools) -> Reserved:

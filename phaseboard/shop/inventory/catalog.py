@@ -1,25 +1,27 @@
-"""The shop's own changes to products, stock and customers. Each is written in the audit log."""
+"""Reads and changes products, stock and customers. Each change is written in the audit log."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from copy import copy
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
-from phaseboard.blackboard.outbox import Outbox
-from phaseboard.contracts.errors import Conflict, NotFound
-from phaseboard.ext.values import decimals
-from phaseboard.shop import tables
-from phaseboard.shop.fulfillment.shipping import Parcels, as_lines, units_in
+from phaseboard import Conflict, NotFound, client
+from phaseboard.ext.cases import Outbox
+from phaseboard.ext.sql import Page, load, page_by_key, upsert
+from phaseboard.shop.inventory import tables
 from phaseboard.shop.inventory.ledger import Warehouse
+from phaseboard.shop.inventory.tables import CustomerRow, ProductRow
+from phaseboard.shop.inventory.units import Parcels, as_lines, units_in
 from phaseboard.shop.orders.model import Id, Moment, Product, normal_sku
-from phaseboard.storage import rows
-from phaseboard.storage.rows import Row
+from phaseboard.shop.orders.money import format_price
 
 MAX_STOCK = 10**12
-_NO_STOCK = dict.fromkeys(("on_hand", "reserved", "moved_ms", "awaited", "earmarked"), 0)
+_LOGGED = ("sku", "price", "currency", "tracked", "on_hand")
 
 OnHand = Annotated[int, Field(strict=True, ge=0, le=MAX_STOCK)]
 Saved = Literal["created", "updated", "unchanged"]
@@ -56,8 +58,7 @@ def save_products(
     changed = []
     for product in products:
         old = warehouse.products.get(product.sku)
-        row = (old or _NO_STOCK) | _described(product, old)
-        before = old and dict(old)
+        row, before = _described(product, old), copy(old)
         if row != old:
             warehouse.products.put(row)
         try:
@@ -69,7 +70,7 @@ def save_products(
         except Conflict as conflict:
             outcomes.append(conflict)
         if row != before:
-            changed.append({k: row[k] for k in ("sku", "price", "currency", "tracked", "on_hand")})
+            changed.append({name: getattr(row, name) for name in _LOGGED})
     warehouse.save()
     if changed:
         outbox.note("", actor, {"type": "products_saved", "products": changed})
@@ -78,16 +79,16 @@ def save_products(
 
 def adjust_stock(
     conn: sa.Connection, outbox: Outbox, sku: str, name: str, units: int, reason: str, actor: str
-) -> Row:
+) -> ProductRow:
     """Add `units` to what is on hand, once per SKU and `name`."""
     warehouse = Warehouse(conn, outbox, (), [sku])
     product = _known(warehouse.products.get(sku), sku)
     movement = f"{len(sku)}/{sku}/{name}"
-    for earlier in rows.fetch(conn, tables.movements.c.id, [f"adjust/{movement}"]):
-        if earlier["lines"] != {sku: [units, 0]}:
+    if earlier := warehouse.earlier_movement("adjust", movement):
+        if earlier.lines != {sku: [units, 0]}:
             raise Conflict("id_taken", f"The adjustment {name!r} was for another quantity.")
         return product
-    _require_room(_tracked(product), product["on_hand"] + units)
+    _require_room(_tracked(product), product.on_hand + units)
     warehouse.move("adjust", movement, {sku: (units, 0)}, note=reason)
     warehouse.save()
     event = {"type": "stock_adjusted", "id": name, "sku": sku, "quantity": units, "reason": reason}
@@ -95,86 +96,94 @@ def adjust_stock(
     return product
 
 
-def receive_goods(conn: sa.Connection, outbox: Outbox, receipt: Receipt, actor: str) -> list[Row]:
+def receive_goods(
+    conn: sa.Connection, outbox: Outbox, receipt: Receipt, actor: str
+) -> list[ProductRow]:
     """Add a delivery to what is on hand, whole or not at all, once per receipt's id."""
     units = units_in(receipt.lines)
     warehouse = Warehouse(conn, outbox, (), units)
     received = [_known(warehouse.products.get(sku), sku) for sku in units]
-    if earlier := rows.fetch(conn, tables.movements.c.id, [f"receive/{receipt.id}"]):
-        if earlier[0]["lines"] != {sku: [quantity, 0] for sku, quantity in units.items()}:
+    if earlier := warehouse.earlier_movement("receive", receipt.id):
+        if earlier.lines != {sku: [quantity, 0] for sku, quantity in units.items()}:
             raise Conflict("id_taken", f"The receipt {receipt.id!r} had other lines.")
     else:
         for row in received:
-            _require_room(_tracked(row), row["on_hand"] + units[row["sku"]])
+            _require_room(_tracked(row), row.on_hand + units[row.sku])
         warehouse.move("receive", receipt.id, {sku: (n, 0) for sku, n in units.items()})
         warehouse.save()
         event = {"type": "goods_received", "id": receipt.id, "lines": as_lines(units)}
         outbox.note("", actor, event)
-    return list(map(view, received))
+    return received
 
 
-def count_stock(conn: sa.Connection, outbox: Outbox, sku: str, count: Count, actor: str) -> Row:
+def count_stock(
+    conn: sa.Connection, outbox: Outbox, sku: str, count: Count, actor: str
+) -> ProductRow:
     warehouse = Warehouse(conn, outbox, (), [sku])
     row = _tracked(_known(warehouse.products.get(sku), sku))
-    event = {"type": "stock_counted", "sku": sku, "was": row["on_hand"], "on_hand": count.on_hand}
+    event = {"type": "stock_counted", "sku": sku, "was": row.on_hand, "on_hand": count.on_hand}
     _count(warehouse, sku, count.on_hand, count.counted_at, count.force, outbox.now_ms)
     warehouse.save()
     outbox.note("", actor, event)
-    return view(row)
+    return row
 
 
 def block_customer(
     conn: sa.Connection, outbox: Outbox, customer_id: str, blocked: bool, actor: str
 ) -> None:
-    rows.upsert(conn, tables.customers, [{"id": customer_id, "blocked": blocked}])
+    upsert(conn, tables.customers, [CustomerRow(customer_id, blocked)])
     outbox.note("", actor, {"type": "customer_saved", "blocked": blocked})
 
 
-def products(conn: sa.Connection, skus: Sequence[str]) -> list[dict[str, Any]]:
-    return [view(row) for row in rows.fetch(conn, tables.products.c.sku, skus)]
+def products(conn: sa.Connection, skus: Sequence[str]) -> list[client.Product]:
+    return list(map(product_answer, load_products(conn, skus)))
 
 
-def list_products(
-    conn: sa.Connection,
-    q: str | None = None,
-    short: bool = False,
-    cursor: str | None = None,
-    limit: int = 50,
-) -> tuple[list[Row], str | None]:
-    """A page by SKU, and the next one's cursor. `short` keeps those sold out or waited for."""
-    table = tables.products.c
-    query = sa.select(tables.products).where(table.sku > (cursor or "")).order_by(table.sku)
+def product(conn: sa.Connection, sku: str) -> client.Product:
+    return product_answer(_known(next(iter(load_products(conn, [sku])), None), sku))
+
+
+def load_products(conn: sa.Connection, skus: Iterable[str]) -> list[ProductRow]:
+    return load(conn, ProductRow, tables.products.c.sku, skus)
+
+
+def product_names(conn: sa.Connection, skus: Iterable[str]) -> dict[str, str]:
+    return {row.sku: row.name for row in load_products(conn, skus)}
+
+
+def page_of_products(
+    conn: sa.Connection, cursor: str | None, limit: int, q: str | None = None, short: bool = False
+) -> Page[ProductRow]:
+    table, query = tables.products.c, sa.select(tables.products)
     if q:
         by_sku = table.sku.contains(normal_sku(q), autoescape=True)
         query = query.where(by_sku | table.name.icontains(q.strip(), autoescape=True))
     if short:
         query = query.where(table.tracked, table.on_hand - table.reserved <= table.awaited)
-    found = [view(dict(row)) for row in conn.execute(query.limit(limit + 1)).mappings()]
-    return found[:limit], found[limit - 1]["sku"] if len(found) > limit else None
+    return page_by_key(conn, ProductRow, query, table.sku, cursor, limit)
 
 
-def product(conn: sa.Connection, sku: str) -> dict[str, Any]:
-    return _known(next(iter(products(conn, [sku])), None), sku)
-
-
-def view(row: Row) -> dict[str, Any]:
-    counts = {"on_hand": row["on_hand"], "reserved": row["reserved"]}
-    counts["available"] = row["on_hand"] - row["reserved"]
-    counts["awaited"] = row["awaited"]
-    shown = {name: row[name] for name in ("sku", "name", "price", "currency", "tracked")}
-    return shown | (counts if row["tracked"] else dict.fromkeys(counts))
-
-
-def _described(product: Counted, old: Row | None) -> Row:
-    places = max(decimals(product.currency), -int(product.price.as_tuple().exponent))
-    keep_tracked = old and "tracked" not in product.model_fields_set
+def product_answer(row: ProductRow) -> client.Product:
     return {
-        "sku": product.sku,
-        "name": product.name,
-        "price": f"{product.price:.{places}f}",
-        "currency": product.currency,
-        "tracked": old["tracked"] if old and keep_tracked else product.tracked,
+        "sku": row.sku,
+        "name": row.name,
+        "price": row.price,
+        "currency": row.currency,
+        "tracked": row.tracked,
+        "on_hand": row.on_hand if row.tracked else None,
+        "reserved": row.reserved if row.tracked else None,
+        "available": row.on_hand - row.reserved if row.tracked else None,
+        "awaited": row.awaited if row.tracked else None,
     }
+
+
+def _described(product: Counted, old: ProductRow | None) -> ProductRow:
+    """A new row with the product's description, and the stock that it had."""
+    price = format_price(product.price, product.currency)
+    if old is None:
+        return ProductRow(product.sku, product.name, price, product.currency, product.tracked)
+    tracked = product.tracked if "tracked" in product.model_fields_set else old.tracked
+    return replace(old, name=product.name, price=price, currency=product.currency, tracked=tracked)
 
 
 def _count(
@@ -186,40 +195,40 @@ def _count(
     now_ms: int,
 ) -> None:
     row = warehouse.products.rows[sku]
-    if on_hand is None or on_hand == row["on_hand"] or not row["tracked"]:
+    if on_hand is None or on_hand == row.on_hand or not row.tracked:
         return
-    at_ms = max(now_ms, row["moved_ms"])
+    at_ms = max(now_ms, row.moved_ms)
     if at:
         at_ms = min(at_ms, round(at.timestamp() * 1000))
-    if at_ms < row["moved_ms"] and not force:
+    if at_ms < row.moved_ms and not force:
         raise Conflict(
             "stale",
-            f"The count of {sku} is older than its last movement, so {row['on_hand']} "
+            f"The count of {sku} is older than its last movement, so {row.on_hand} "
             "stay on hand. Count again, or force it.",
         )
     _require_room(row, on_hand)
-    warehouse.move("count", secrets.token_hex(8), {sku: (on_hand - row["on_hand"], 0)})
-    row["moved_ms"] = at_ms
+    warehouse.move("count", secrets.token_hex(8), {sku: (on_hand - row.on_hand, 0)})
+    row.moved_ms = at_ms
 
 
-def _require_room(product: Row, on_hand: int) -> None:
-    if on_hand < product["reserved"]:
+def _require_room(product: ProductRow, on_hand: int) -> None:
+    if on_hand < product.reserved:
         raise Conflict(
             "below_reserved",
-            f"{product['sku']} cannot go to {on_hand} on hand while orders hold "
-            f"{product['reserved']}." + (" Cancel some first." if on_hand >= 0 else ""),
+            f"{product.sku} cannot go to {on_hand} on hand while orders hold "
+            f"{product.reserved}." + (" Cancel some first." if on_hand >= 0 else ""),
         )
     if on_hand > MAX_STOCK:
-        raise Conflict("too_many", f"{product['sku']} cannot have over {MAX_STOCK:,} on hand.")
+        raise Conflict("too_many", f"{product.sku} cannot have over {MAX_STOCK:,} on hand.")
 
 
-def _tracked(row: Row) -> Row:
-    if not row["tracked"]:
-        raise Conflict("not_tracked", f"{row['sku']} is not tracked, so it has no stock count.")
+def _tracked(row: ProductRow) -> ProductRow:
+    if not row.tracked:
+        raise Conflict("not_tracked", f"{row.sku} is not tracked, so it has no stock count.")
     return row
 
 
-def _known(row: Row | None, sku: str) -> Row:
+def _known(row: ProductRow | None, sku: str) -> ProductRow:
     if row is None:
         raise NotFound("unknown_sku", f"The catalog has no {sku}.")
     return row

@@ -2,21 +2,27 @@
 
 from typing import Annotated, Any
 
-from fastapi import Request, Response
-from pydantic import Field, StrictBool, ValidationError
+from fastapi import Query, Request, Response
+from pydantic import Field, StrictBool
 
-from phaseboard.api import wire
-from phaseboard.api.wire import BATCH_LIMIT, Body, JsonResponse, engine_of
-from phaseboard.client import order_answers
-from phaseboard.contracts.errors import Conflict
-from phaseboard.engine.cases import reason_answer
-from phaseboard.shop.access import Admin, Reader, Warehouser
-from phaseboard.shop.inventory import catalog
-from phaseboard.shop.inventory.catalog import MAX_STOCK, Counted
+from phaseboard import client
+from phaseboard.ext.api import (
+    BATCH_LIMIT,
+    Body,
+    Filter,
+    JsonResponse,
+    Paging,
+    Routes,
+    allowed,
+    engine_of,
+)
+from phaseboard.ext.cases import Caller
+from phaseboard.shop.inventory import operations
+from phaseboard.shop.inventory.catalog import MAX_STOCK, Count, Counted, Receipt
 from phaseboard.shop.orders.model import Id, Sku, Text
 from phaseboard.shop.orders.money import Amount, Currency
 
-router = wire.Routes("catalog")
+inventory_routes = Routes("catalog")
 
 
 class Description(Body):
@@ -45,59 +51,99 @@ class Standing(Body):
     blocked: StrictBool
 
 
-@router.put("/products/{sku:text}", response_model=order_answers.Product)
-async def put_product(request: Request, caller: Admin, sku: Sku, given: Description) -> Response:
+class WarehousePaging(Paging):
+    limit: int = Field(100, ge=1, le=BATCH_LIMIT)
+
+
+class ProductFilters(WarehousePaging):
+    q: Filter = Field(None, description="Part of a SKU or a name.")
+    short: bool = Field(False, description="Only what is sold out or waited for.")
+
+
+@inventory_routes.put("/products/{sku:text}", response_model=client.Product)
+async def put_product(
+    request: Request,
+    caller: Annotated[Caller, allowed(operations.put_product)],
+    sku: Sku,
+    given: Description,
+) -> Response:
     product = Counted(sku=sku, **given.model_dump(exclude_unset=True))
-    await engine_of(request).board.write(catalog.save_products, [product], False, caller.name)
-    return await get_product(request, caller, sku)
+    return JsonResponse(await operations.put_product(engine_of(request), caller, product))
 
 
-@router.post("/products/batch")
-async def put_products(request: Request, caller: Admin, batch: Products) -> Response:
-    results: list[dict[str, Any]] = []
-    valid = []
-    for given in batch.products:
-        try:
-            product = Counted.model_validate(given)
-        except ValidationError as error:
-            named = given.get("sku") if isinstance(given, dict) else None
-            results.append({"sku": named, "outcome": "invalid"} | {"error": reason_answer(error)})
-        else:
-            results.append({"sku": product.sku})
-            valid.append((product, results[-1]))
-    products = [product for product, _ in valid]
-    board = engine_of(request).board
-    outcomes = await board.write(catalog.save_products, products, batch.force, caller.name)
-    for (_, result), outcome in zip(valid, outcomes, strict=True):
-        if isinstance(outcome, Conflict):
-            result |= {"outcome": "stale" if outcome.code == "stale" else "invalid"}
-            result |= {"error": reason_answer(outcome)}
-        else:
-            result["outcome"] = outcome
-    return JsonResponse({"results": results})
+@inventory_routes.post("/products/batch", response_model=client.ProductOutcomes)
+async def put_products(
+    request: Request, caller: Annotated[Caller, allowed(operations.put_products)], batch: Products
+) -> Response:
+    results = await operations.put_products(engine_of(request), caller, batch.products, batch.force)
+    return JsonResponse(client.ProductOutcomes(results=results))
 
 
-@router.post("/products/lookup")
-async def look_up_products(request: Request, _: Reader, lookup: Skus) -> Response:
+@inventory_routes.post("/products/lookup", response_model=client.ProductList)
+async def look_up_products(
+    request: Request, caller: Annotated[Caller, allowed(operations.look_up_products)], lookup: Skus
+) -> Response:
+    found = await operations.look_up_products(engine_of(request), caller, lookup.skus)
+    return JsonResponse(client.ProductList(products=found))
+
+
+@inventory_routes.get("/products/{sku:text}", response_model=client.Product)
+@inventory_routes.get("/stock/{sku:text}", response_model=client.Product)
+async def get_product(
+    request: Request, caller: Annotated[Caller, allowed(operations.get_product)], sku: Sku
+) -> Response:
+    return JsonResponse(await operations.get_product(engine_of(request), caller, sku))
+
+
+@inventory_routes.get("/products", response_model=client.ProductList)
+async def list_products(
+    request: Request,
+    caller: Annotated[Caller, allowed(operations.list_products)],
+    filters: Annotated[ProductFilters, Query()],
+) -> Response:
+    page = await operations.list_products(
+        engine_of(request), caller, filters.cursor, filters.limit, filters.q, filters.short
+    )
+    return JsonResponse(client.ProductList(products=page.items, next=page.next))
+
+
+@inventory_routes.post("/receipts", response_model=client.ProductList)
+async def receive_goods(
+    request: Request, caller: Annotated[Caller, allowed(operations.receive_goods)], receipt: Receipt
+) -> Response:
+    received = await operations.receive_goods(engine_of(request), caller, receipt)
+    return JsonResponse(client.ProductList(products=received))
+
+
+@inventory_routes.post("/stock/{sku:text}/counts", response_model=client.Product)
+async def count_stock(
+    request: Request,
+    caller: Annotated[Caller, allowed(operations.count_stock)],
+    sku: Sku,
+    count: Count,
+) -> Response:
+    return JsonResponse(await operations.count_stock(engine_of(request), caller, sku, count))
+
+
+@inventory_routes.post("/stock/{sku:text}/adjustments", response_model=client.Product)
+async def adjust_stock(
+    request: Request,
+    caller: Annotated[Caller, allowed(operations.adjust_stock)],
+    sku: Sku,
+    by: Adjustment,
+) -> Response:
+    engine = engine_of(request)
     return JsonResponse(
-        {"products": await engine_of(request).database.read(catalog.products, lookup.skus)}
+        await operations.adjust_stock(engine, caller, sku, by.id, by.quantity, by.reason)
     )
 
 
-@router.get("/products/{sku:text}", response_model=order_answers.Product)
-@router.get("/stock/{sku:text}", response_model=order_answers.Product)
-async def get_product(request: Request, _: Reader, sku: Sku) -> Response:
-    return JsonResponse(await engine_of(request).database.read(catalog.product, sku))
-
-
-@router.post("/stock/{sku:text}/adjustments", response_model=order_answers.Product)
-async def adjust_stock(request: Request, caller: Warehouser, sku: Sku, by: Adjustment) -> Response:
-    board = engine_of(request).board
-    row = await board.write(catalog.adjust_stock, sku, by.id, by.quantity, by.reason, caller.name)
-    return JsonResponse(catalog.view(row))
-
-
-@router.put("/customers/{id:text}")
-async def put_customer(request: Request, caller: Admin, id: Id, standing: Standing) -> Response:
-    await engine_of(request).board.write(catalog.block_customer, id, standing.blocked, caller.name)
-    return JsonResponse({"id": id, "blocked": standing.blocked})
+@inventory_routes.put("/customers/{id:text}", response_model=client.CustomerStanding)
+async def put_customer(
+    request: Request,
+    caller: Annotated[Caller, allowed(operations.put_customer)],
+    id: Id,
+    standing: Standing,
+) -> Response:
+    engine = engine_of(request)
+    return JsonResponse(await operations.put_customer(engine, caller, id, standing.blocked))

@@ -2,13 +2,12 @@
 
 from pydantic import BaseModel
 
-from phaseboard.shop.inventory.ledger import Units, Warehouse, serve
+from phaseboard import Call, batch_tool
+from phaseboard.shop.inventory.ledger import Warehouse, in_one_transaction
+from phaseboard.shop.inventory.units import Units
 from phaseboard.shop.orders.model import Order
-from phaseboard.shop.orders.workflow import OrderBrief, order_brief
+from phaseboard.shop.orders.workflow import OrderBrief, ThisOrder, order_brief
 from phaseboard.shop.policy import Policy
-from phaseboard.shop.validation.tools import ThisOrder
-from phaseboard.tools.call import Call
-from phaseboard.tools.tool import batch_tool
 
 
 class Reservation(BaseModel):
@@ -36,7 +35,9 @@ async def reserve_stock(calls: list[Call[Reservation]]) -> list[BaseException | 
     def reserve(warehouse: Warehouse, call: Call[Reservation]) -> None:
         warehouse.reserve(call.case.id, call.case.run, call.args.units, may_wait)
 
-    return await serve(calls, reserve, (sku for call in calls for sku in call.args.units))
+    return await in_one_transaction(
+        calls, reserve, (sku for call in calls for sku in call.args.units)
+    )
 
 
 @reserve_stock.check_gate
@@ -50,6 +51,9 @@ async def release_stock(calls: list[Call[ThisOrder]]) -> list[Release | BaseExce
 
     def release(warehouse: Warehouse, call: Call[ThisOrder]) -> Release:
         order = warehouse.release(call.case.id, call.case.run)
-        return Release(units=order["held"], cancelled=order["cancelled"])
+        return Release(units=order.held, cancelled=order.cancelled)
 
-    return await serve(calls, release)
+    return await in_one_transaction(calls, release)
+
+
+INVENTORY_TOOLS = (reserve_stock, release_stock)

@@ -1,33 +1,37 @@
 """All that is known of one order: its lines, address, money, shipments and credits."""
 
-from collections import Counter
+from decimal import Decimal
+from typing import cast
 
 import sqlalchemy as sa
 
-from phaseboard.blackboard.records import timestamp
-from phaseboard.contracts.errors import Conflict
-from phaseboard.contracts.interrupts import Park
-from phaseboard.engine.engine import Engine
-from phaseboard.ext.values import decimals
-from phaseboard.phases.case import Case
-from phaseboard.shop import tables
-from phaseboard.shop.fulfillment import shipping
-from phaseboard.shop.inventory.ledger import all_gone
-from phaseboard.shop.orders import views as orders
-from phaseboard.shop.orders.model import Order
-from phaseboard.shop.orders.money import format_minor
+from phaseboard import Case, Conflict, Park, client
+from phaseboard.ext.cases import Engine, timestamp
+from phaseboard.ext.sql import load
+from phaseboard.shop.fulfillment.shipping import shipment_answer, shipments_of
+from phaseboard.shop.inventory.catalog import product_names
+from phaseboard.shop.orders.model import Address, Order
+from phaseboard.shop.orders.money import format_minor, format_price
 from phaseboard.shop.orders.pricing import Priced
+from phaseboard.shop.orders.tables import OrderRow, orders
+from phaseboard.shop.orders.views import view
 from phaseboard.shop.orders.workflow import ORDER, Validated
-from phaseboard.shop.payment.ledger import payment_id
-from phaseboard.shop.refunds import tools as credits
-from phaseboard.storage import rows
-from phaseboard.storage.rows import Row
+from phaseboard.shop.payment.ledger import find_payment
+from phaseboard.shop.refunds.notes import (
+    credit_answer,
+    notes_of,
+    ordered,
+    refundable_minor,
+    returnable,
+    returned,
+    shipped,
+)
+from phaseboard.shop.refunds.tables import CreditNoteRow
 
 
-async def order_detail(engine: Engine, order_id: str) -> Row:
+async def order_detail(engine: Engine, order_id: str) -> client.OrderDetail:
     case = await engine.case(ORDER.name, order_id)
-    [shown] = await orders.views(engine, [case])
-    return shown | await engine.database.read(_detail, case)
+    return await engine.read(_detail, case, await view(engine, case))
 
 
 def readable(case: Case[Order]) -> Order | None:
@@ -45,13 +49,13 @@ async def readable_case(engine: Engine, order_id: str) -> Case[Order]:
     return case
 
 
-def address_of(order: Order | None, row: Row | None) -> Row | None:
-    stated = order.ship_to.model_dump(exclude_none=True) if order and order.ship_to else None
-    return (row and row["ship_to"]) or stated
+def as_ship_to(address: Address) -> client.ShipTo:
+    return cast(client.ShipTo, address.model_dump(exclude_none=True))
 
 
-def holds_of(row: Row | None) -> list[Row]:
-    return list(row["holds"].values()) if row and row["holds"] else []
+def address_of(order: Order | None, row: OrderRow) -> client.ShipTo | None:
+    """The corrected address, or else the one that the order states."""
+    return row.ship_to or (as_ship_to(order.ship_to) if order and order.ship_to else None)
 
 
 def is_paid(case: Case[Order]) -> bool:
@@ -59,111 +63,105 @@ def is_paid(case: Case[Order]) -> bool:
     return bool(case.input.payment.paid or case.input.source_status or case.signal("paid"))
 
 
-def credit_view(note: Row, currency: str) -> Row:
-    workflow, _, case_id = note["key"].partition("/")
-    return {name: note[name] for name in ("id", "order_id", "kind", "state")} | {
-        "workflow": workflow,
-        "case_id": case_id,
-        "at": timestamp(note["at_ms"]),
-        "amount": format_minor(note["amount_minor"], currency),
-        "currency": currency,
-        "lines": shipping.as_lines(note["lines"]),
-        "restock": note["request"].get("restock"),
-    }
-
-
-def _detail(conn: sa.Connection, case: Case[Order]) -> Row:
+def _detail(conn: sa.Connection, case: Case[Order], shown: client.Order) -> client.OrderDetail:
     order = readable(case)
-    row = next(iter(rows.fetch(conn, tables.orders.c.id, [case.id])), None)
-    notes = credits.notes_of(conn, case.id)
-    paid = rows.fetch(conn, tables.payments.c.id, [payment_id(case.id, case.run)])
+    [row] = load(conn, OrderRow, orders.c.id, [case.id]) or [OrderRow(case.id, case.run)]
+    notes = notes_of(conn, case.id)
+    payment = find_payment(conn, case.id, case.run)
     priced = case.result(Validated).priced if case.result_json("validating") else None
-    left_minor = credits.refundable_minor(paid[0], notes) if paid else 0
-    is_open = case.status != "done" and not (row and row["cancelled"])
-    untouched = not (row and (row["shipped"] is not None or row["cancelled"]))
-    partly_shipped = bool(row and row["shipped"] is not None and not all_gone(row))
+    left_minor = refundable_minor(payment, notes) if payment else 0
+    customer = order.customer.model_dump(exclude_none=True) if order and order.customer else None
     return {
-        "customer": order and order.customer and order.customer.model_dump(exclude_none=True),
-        "placed_at": order and order.placed_at and order.placed_at.isoformat(),
+        **shown,
+        "customer": cast(client.Buyer | None, customer),
+        "placed_at": order.placed_at.isoformat() if order and order.placed_at else None,
         "ship_to": address_of(order, row),
-        "address_corrected": bool(row and row["ship_to"]),
+        "address_corrected": bool(row.ship_to),
         "lines": _lines(conn, order, priced) if order else [],
         "units": _units(order, row, notes) if order else [],
-        "money": order and priced and _money(order, priced, notes, left_minor),
-        "holds": holds_of(row),
-        "source_status": order and order.source_status,
-        "replaces": order and order.replaces,
-        "replaced_by": row and row["replaced_by"],
+        "money": _money(order, priced, notes, left_minor) if order and priced else None,
+        "holds": row.hold_reasons(),
+        "source_status": order.source_status if order else None,
+        "replaces": order.replaces if order else None,
+        "replaced_by": row.replaced_by,
         "shipments": [
-            shipping.view(each) | {"at": timestamp(each["at_ms"])}
-            for each in shipping.shipments_of(conn, case.id)
+            {**shipment_answer(each), "at": timestamp(each.at_ms)}
+            for each in shipments_of(conn, case.id)
         ],
-        "credits": [credit_view(note, priced.currency) for note in notes] if priced else [],
-        "actions": [
-            action
-            for action, possible in {
-                "ship": is_open and case.current_phase == "fulfillment",
-                "cancel": is_open and untouched,
-                "correct_address": is_open and not (row and all_gone(row)),
-                "revise": untouched and (is_open or case.current_phase == "failed"),
-                "mark_paid": is_open and order and not is_paid(case),
-                "release": holds_of(row),
-                "refund": left_minor and not (row and row["cancelled"]),
-                "return": order and credits.returnable(order, row, notes),
-                "cancel_rest": partly_shipped,
-            }.items()
-            if possible
-        ],
+        "credits": [credit_answer(note, priced.currency) for note in notes] if priced else [],
+        "actions": _actions(case, order, row, notes, left_minor),
     }
 
 
-def _lines(conn: sa.Connection, order: Order, priced: Priced | None) -> list[Row]:
-    skus, currency = {line.sku for line in order.lines}, order.currency
-    products = rows.fetch(conn, tables.products.c.sku, skus, "sku", "name")
-    names = {product["sku"]: product["name"] for product in products}
-    shown = []
-    for index, line in enumerate(order.lines):
-        stated = {
-            name: None
-            if amount is None
-            else f"{amount:.{max(decimals(currency), -int(amount.as_tuple().exponent))}f}"
-            for name, amount in (("unit_price", line.unit_price), ("discount", line.discount))
-        }
-        amount = priced and format_minor(priced.lines_minor[index], currency)
-        name = line.name or names.get(line.sku)
-        shown.append(
-            {"sku": line.sku, "name": name, "quantity": line.quantity, "amount": amount} | stated
-        )
-    return shown
-
-
-def _units(order: Order, row: Row | None, notes: list[Row]) -> list[Row]:
-    counts: dict[str, dict[str, int]] = {
-        "ordered": credits.ordered(order),
-        "reserved": row["held"] if row else {},
-        "awaited": (row and row["awaits"]) or {},
-        "shipped": credits.shipped(order, row),
-        "cancelled": (row and row["dropped"]) or {},
-        "returned": credits.returned(notes),
+def _actions(
+    case: Case[Order],
+    order: Order | None,
+    row: OrderRow,
+    notes: list[CreditNoteRow],
+    left_minor: int,
+) -> list[str]:
+    is_open = case.status != "done" and not row.cancelled
+    untouched = row.shipped is None and not row.cancelled
+    possible = {
+        "ship": is_open and case.current_phase == "fulfillment",
+        "cancel": is_open and untouched,
+        "correct_address": is_open and not row.all_shipped(),
+        "revise": untouched and (is_open or case.current_phase == "failed"),
+        "mark_paid": is_open and order and not is_paid(case),
+        "release": row.holds,
+        "refund": left_minor and not row.cancelled,
+        "return": order and returnable(order, row, notes),
+        "cancel_rest": row.shipped is not None and not row.all_shipped(),
     }
+    return [action for action in possible if possible[action]]
+
+
+def _lines(conn: sa.Connection, order: Order, priced: Priced | None) -> list[client.OrderLine]:
+    def stated(amount: Decimal | None) -> str | None:
+        return None if amount is None else format_price(amount, order.currency)
+
+    names = product_names(conn, {line.sku for line in order.lines})
     return [
-        {"sku": sku} | {name: units.get(sku, 0) for name, units in counts.items()}
-        for sku in counts["ordered"]
+        {
+            "sku": line.sku,
+            "name": line.name or names.get(line.sku),
+            "quantity": line.quantity,
+            "amount": format_minor(priced.lines_minor[index], order.currency) if priced else None,
+            "unit_price": stated(line.unit_price),
+            "discount": stated(line.discount),
+        }
+        for index, line in enumerate(order.lines)
     ]
 
 
-def _money(order: Order, priced: Priced, notes: list[Row], left_minor: int) -> Row:
-    by_state = Counter[str]()
-    for note in notes:
-        by_state[note["state"]] += note["amount_minor"]
-    amounts = {
-        "subtotal": priced.subtotal_minor,
-        "discount": priced.discount_minor + priced.volume_discount_minor,
-        "shipping": priced.shipping_minor,
-        "tax": priced.tax_minor,
-        "total": priced.total_minor,
-        "credited": by_state["paid"],
-        "refundable": left_minor,
+def _units(order: Order, row: OrderRow, notes: list[CreditNoteRow]) -> list[client.OrderUnits]:
+    sent, back = shipped(order, row), returned(notes)
+    return [
+        {
+            "sku": sku,
+            "ordered": units,
+            "reserved": row.held.get(sku, 0),
+            "awaited": (row.awaits or {}).get(sku, 0),
+            "shipped": sent[sku],
+            "cancelled": (row.dropped or {}).get(sku, 0),
+            "returned": back[sku],
+        }
+        for sku, units in ordered(order).items()
+    ]
+
+
+def _money(
+    order: Order, priced: Priced, notes: list[CreditNoteRow], left_minor: int
+) -> client.OrderMoney:
+    currency = priced.currency
+    credited_minor = sum(note.amount_minor for note in notes if note.state == "paid")
+    return {
+        "subtotal": format_minor(priced.subtotal_minor, currency),
+        "discount": format_minor(priced.discount_minor + priced.volume_discount_minor, currency),
+        "shipping": format_minor(priced.shipping_minor, currency),
+        "tax": format_minor(priced.tax_minor, currency),
+        "total": format_minor(priced.total_minor, currency),
+        "credited": format_minor(credited_minor, currency),
+        "refundable": format_minor(left_minor, currency),
+        "taxes_included": order.taxes_included,
     }
-    shown = {name: format_minor(minor, priced.currency) for name, minor in amounts.items()}
-    return shown | {"taxes_included": order.taxes_included}

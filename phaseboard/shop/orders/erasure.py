@@ -5,22 +5,22 @@ from typing import Any
 
 import msgspec
 import sqlalchemy as sa
+from msgspec.structs import replace
 
-from phaseboard.blackboard.erasure import labelled
-from phaseboard.blackboard.records import CaseKey
-from phaseboard.blackboard.scrubbing import ERASED, Keep, scrub_reason
-from phaseboard.blackboard.tables import cases
-from phaseboard.engine.erasure import Eraser, Erasure
-from phaseboard.shop import tables
+from phaseboard.ext.cases import ERASED, CaseKey, Eraser, Erasure, Keep, cases, labelled
+from phaseboard.ext.sql import among, load, upsert
+from phaseboard.shop.fulfillment.tables import shipments
+from phaseboard.shop.inventory.tables import customers
+from phaseboard.shop.orders.tables import OrderRow, orders
 from phaseboard.shop.orders.workflow import ORDER
+from phaseboard.shop.refunds.tables import CreditNoteRow, credit_notes
 from phaseboard.shop.refunds.workflows import WORKFLOWS
-from phaseboard.storage import rows
+from phaseboard.shop.storefronts.tables import source_orders
 
 _MONEY_AND_GOODS = {
     "id", "amount", "refunded", "currency", "lines", "units", "carrier", "payment_id", "kind",
     "order",
 }  # fmt: skip
-_PREFIX = CaseKey(ORDER.name, "").text
 
 
 def _order(order: dict[str, Any]) -> dict[str, Any]:
@@ -49,7 +49,7 @@ class OrderEraser(Eraser):
         return KEEPS
 
     def find(self, conn: sa.Connection, erasure: Erasure) -> None:
-        blocked = standing(conn, erasure.customer) if erasure.customer else None
+        blocked = is_blocked(conn, erasure.customer) if erasure.customer else None
         erasure.known |= blocked is not None
         erasure.keys |= related(conn, erasure.keys)
         erasure.logged["unblocked"] = bool(blocked)
@@ -77,30 +77,26 @@ def related(conn: sa.Connection, keys: Collection[str]) -> set[str]:
 
 def erase_from_ledgers(conn: sa.Connection, keys: Sequence[str]) -> None:
     ids = _order_ids(keys)
-    for order in rows.fetch(conn, tables.orders.c.id, ids, lock=True):
-        holds = {name: scrub_reason(why) for name, why in (order["holds"] or {}).items()}
-        rows.upsert(conn, tables.orders, [order | {"ship_to": None, "holds": holds or None}])
-    for note in rows.fetch(conn, tables.credit_notes.c.key, keys):
-        rows.upsert(
-            conn, tables.credit_notes, [note | {"request": _without(note["request"], "reason")}]
-        )
+    for order in load(conn, OrderRow, orders.c.id, ids, lock=True):
+        holds = {name: why | {"message": ERASED} for name, why in (order.holds or {}).items()}
+        upsert(conn, orders, [replace(order, ship_to=None, holds=holds or None)])
+    for note in load(conn, CreditNoteRow, credit_notes.c.key, keys):
+        upsert(conn, credit_notes, [replace(note, request=_without(note.request, "reason"))])
     # A carrier shows the address to whoever has the tracking number.
-    for table, name in ((tables.shipments, "tracking"), (tables.source_orders, "address_digest")):
-        theirs = rows.among(conn, table.c.order_id, ids)
+    for table, name in ((shipments, "tracking"), (source_orders, "address_digest")):
+        theirs = among(conn, table.c.order_id, ids)
         conn.execute(table.update().where(theirs).values({name: None}))
 
 
-def standing(conn: sa.Connection, customer_id: str) -> bool | None:
+def is_blocked(conn: sa.Connection, customer_id: str) -> bool | None:
     """Whether the customer is blocked. None if nobody has said."""
-    blocked: bool | None = conn.scalar(
-        sa.select(tables.customers.c.blocked).filter_by(id=customer_id)
-    )
+    blocked: bool | None = conn.scalar(sa.select(customers.c.blocked).filter_by(id=customer_id))
     return blocked
 
 
 def forget_customer(conn: sa.Connection, customer_id: str) -> None:
-    conn.execute(tables.customers.delete().filter_by(id=customer_id))
+    conn.execute(customers.delete().filter_by(id=customer_id))
 
 
 def _order_ids(keys: Collection[str]) -> list[str]:
-    return [key.removeprefix(_PREFIX) for key in keys if key.startswith(_PREFIX)]
+    return [key.id for key in map(CaseKey.parse, keys) if key.workflow == ORDER.name]

@@ -22,7 +22,7 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError, core_schema
 
-from phaseboard.contracts.errors import Invalid
+from phaseboard import Invalid
 from phaseboard.shop.orders import totals
 from phaseboard.shop.orders.money import Amount, Currency, exact_minor
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, PlainSerializer, PlainValidator, WithJsonSchema
 
-from phaseboard.contracts.errors import Invalid
+from phaseboard import Invalid
 from phaseboard.ext.values import decimals, from_minor, is_currency
 
 MAX_AMOUNT = 10**12
@@ -45,6 +45,11 @@ def exact_minor(amount: Decimal, currency: str) -> int:
 def format_minor(minor: int, currency: str) -> str:
     """Plain text with the currency's decimals, such as "58960.79"."""
     return str(from_minor(minor, currency))
+
+
+def format_price(price: Decimal, currency: str) -> str:
+    """With the currency's decimals, or with more if the price is finer than those."""
+    return f"{price:.{max(decimals(currency), -int(price.as_tuple().exponent))}f}"
 
 
 def allocate(minor: int, weights: Sequence[int]) -> list[int]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel
 
-from phaseboard.contracts.errors import Invalid
+from phaseboard import Invalid
 from phaseboard.shop.orders import totals
 from phaseboard.shop.orders.model import Order, Product
 from phaseboard.shop.orders.money import allocate

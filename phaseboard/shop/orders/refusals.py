@@ -1,14 +1,11 @@
 """What the order agents make of a tool's refusal."""
 
-from phaseboard.contracts.errors import Refused
-from phaseboard.contracts.interrupts import Park
-from phaseboard.contracts.rules import Violation
-from phaseboard.phases.case import Reason
+from phaseboard import Park, Reason, Refused, Violation
 from phaseboard.shop.orders.model import Order
 
 
 def turned_down(order: Order, refusal: Refused) -> Reason:
-    """Why the order fails. One whose money is out of our hands goes to a person instead."""
+    """Why the order fails. One that was prepaid, or replaces another, parks instead."""
     if isinstance(refusal, Violation):
         raise refusal  # our own mistake, which is no reason to lose the sale
     if order.payment.method == "prepaid":

@@ -1,32 +1,32 @@
-"""Routes for orders."""
+"""Routes for orders. They are tried in order, so the busiest come first."""
 
 from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
 from pydantic import Field
 
-from phaseboard.api import wire
-from phaseboard.api.cases import CaseFilters
-from phaseboard.api.wire import (
+from phaseboard import client
+from phaseboard.ext.api import (
     BATCH_LIMIT,
     MAX_WAIT_SECONDS,
     Body,
+    CaseFilters,
     Filter,
     JsonResponse,
+    Routes,
     WaitSeconds,
+    allowed,
     engine_of,
 )
-from phaseboard.client import answers, order_answers
-from phaseboard.engine import cases
-from phaseboard.phases.case import Case
-from phaseboard.shop.access import Manager, Reader, Submitter, Warehouser
-from phaseboard.shop.fulfillment import shipping
-from phaseboard.shop.orders import views as orders
-from phaseboard.shop.orders.model import Id, Order, normal_sku
+from phaseboard.ext.cases import Caller, cancel_case, case_events, retry_case
+from phaseboard.shop.orders import operations
+from phaseboard.shop.orders.model import Address, Id, Order, normal_sku
+from phaseboard.shop.orders.revisions import Revision
+from phaseboard.shop.orders.views import view
 from phaseboard.shop.orders.workflow import ORDER
 
-router = wire.Routes("orders")
-ONE = "/orders/{id:text}"
+order_routes = Routes("orders")
+ORDER_PATH = "/orders/{id:text}"
 
 
 class Batch(Body):
@@ -43,90 +43,137 @@ class OrderFilters(CaseFilters):
     sku: Filter = None
 
 
-@router.post(
+class Failures(Body):
+    reason: str = Field(pattern=r"^[\w.-]{1,64}$", description="A reason's code.")
+    cursor: Filter = Field(None, description="The `next` of the answer before.")
+
+
+@order_routes.post(
     "/orders",
     status_code=202,
-    response_model=order_answers.Order,
-    responses={200: {"model": order_answers.Order, "description": "The same order again."}},
+    response_model=client.Order,
+    responses={200: {"model": client.Order, "description": "The same order again."}},
 )
 async def submit_order(
-    request: Request, caller: Submitter, order: Order, wait: WaitSeconds = 0
+    request: Request,
+    caller: Annotated[Caller, allowed(operations.submit_order)],
+    order: Order,
+    wait: WaitSeconds = 0,
 ) -> Response:
-    engine = engine_of(request)
-    case, is_new = await cases.submit_case(
-        engine, caller, orders.submission(engine, order, caller.name), wait
-    )
-    return await answer(request, case, 202 if is_new else 200)
+    shown, is_new = await operations.submit_order(engine_of(request), caller, order, wait)
+    return JsonResponse(shown, 202 if is_new else 200)
 
 
-@router.post("/orders/batch", response_model=answers.Outcomes)
-async def submit_orders(request: Request, caller: Submitter, batch: Batch) -> Response:
-    engine = engine_of(request)
-    results = await cases.submit_cases(
-        engine,
-        caller,
-        batch.orders,
-        lambda given: orders.submission(engine, Order.model_validate(given), caller.name),
-    )
-    return JsonResponse(answers.Outcomes(results=results))
+@order_routes.post("/orders/batch", response_model=client.Outcomes)
+async def submit_orders(
+    request: Request, caller: Annotated[Caller, allowed(operations.submit_orders)], batch: Batch
+) -> Response:
+    results = await operations.submit_orders(engine_of(request), caller, batch.orders)
+    return JsonResponse(client.Outcomes(results=results))
 
 
-@router.post("/orders/lookup", response_model=order_answers.Orders)
-async def look_up_orders(request: Request, _: Reader, lookup: Lookup) -> Response:
-    engine = engine_of(request)
-    found = await engine.cases(ORDER.name, lookup.ids, lookup.wait)
-    return JsonResponse({"orders": await orders.views(engine, found)})
+@order_routes.post("/orders/lookup", response_model=client.Orders)
+async def look_up_orders(
+    request: Request, caller: Annotated[Caller, allowed(operations.look_up_orders)], lookup: Lookup
+) -> Response:
+    found = await operations.look_up_orders(engine_of(request), caller, lookup.ids, lookup.wait)
+    return JsonResponse(client.Orders(orders=found))
 
 
-@router.get("/orders", response_model=order_answers.Orders)
+@order_routes.get("/orders", response_model=client.Orders)
 async def list_orders(
-    request: Request, caller: Reader, filters: Annotated[OrderFilters, Query()]
+    request: Request,
+    caller: Annotated[Caller, allowed(operations.list_orders)],
+    filters: Annotated[OrderFilters, Query()],
+) -> Response:
+    given = {"customer": filters.customer, "sku": normal_sku(filters.sku or "")}
+    wanted = filters.search(ORDER.name, {name: value for name, value in given.items() if value})
+    page = await operations.list_orders(engine_of(request), caller, wanted)
+    return JsonResponse(client.Orders(orders=page.items, next=page.next))
+
+
+@order_routes.get(ORDER_PATH, response_model=client.Order)
+async def get_order(
+    request: Request,
+    caller: Annotated[Caller, allowed(operations.get_order)],
+    id: str,
+    wait: WaitSeconds = 0,
+) -> Response:
+    return JsonResponse(await operations.get_order(engine_of(request), caller, id, wait))
+
+
+@order_routes.get(ORDER_PATH + "/events", response_model=client.Events)
+async def order_events(
+    request: Request, caller: Annotated[Caller, allowed(case_events)], id: str
+) -> Response:
+    events = await case_events(engine_of(request), caller, ORDER.name, id)
+    return JsonResponse(client.Events(events=events))
+
+
+@order_routes.post(ORDER_PATH + "/cancel", status_code=202, response_model=client.Order)
+async def cancel_order(
+    request: Request, caller: Annotated[Caller, allowed(cancel_case)], id: str
 ) -> Response:
     engine = engine_of(request)
-    wanted = {"customer": filters.customer, "sku": normal_sku(filters.sku or "")}
-    labels = {name: value for name, value in wanted.items() if value}
-    page = await cases.list_cases(engine, caller, filters.search(ORDER.name, labels))
-    return JsonResponse({"orders": await orders.views(engine, page.items), "next": page.next})
+    return JsonResponse(await view(engine, await cancel_case(engine, caller, ORDER.name, id)), 202)
 
 
-@router.get(ONE, response_model=order_answers.Order)
-async def get_order(request: Request, _: Reader, id: str, wait: WaitSeconds = 0) -> Response:
-    return await answer(request, await engine_of(request).case(ORDER.name, id, wait))
-
-
-@router.get(ONE + "/events", response_model=answers.Events)
-async def order_events(request: Request, caller: Reader, id: str) -> Response:
-    events = await cases.case_events(engine_of(request), caller, ORDER.name, id)
-    return JsonResponse(answers.Events(events=events))
-
-
-@router.post(ONE + "/cancel", status_code=202, response_model=order_answers.Order)
-async def cancel_order(request: Request, caller: Manager, id: str) -> Response:
-    return await answer(
-        request, await cases.cancel_case(engine_of(request), caller, ORDER.name, id), 202
-    )
-
-
-@router.post(ONE + "/retry", status_code=202, response_model=order_answers.Order)
-async def retry_order(request: Request, caller: Manager, id: str) -> Response:
-    return await answer(
-        request, await cases.retry_case(engine_of(request), caller, ORDER.name, id), 202
-    )
-
-
-@router.post(ONE + "/shipments", response_model=shipping.Notice)
-async def record_shipment(
-    request: Request, caller: Warehouser, id: str, notice: shipping.Notice
+@order_routes.post(ORDER_PATH + "/retry", status_code=202, response_model=client.Order)
+async def retry_order(
+    request: Request, caller: Annotated[Caller, allowed(retry_case)], id: str
 ) -> Response:
-    return JsonResponse(await shipping.record_shipment(engine_of(request), id, notice, caller.name))
+    engine = engine_of(request)
+    return JsonResponse(await view(engine, await retry_case(engine, caller, ORDER.name, id)), 202)
 
 
-@router.get("/summary", response_model=answers.Summary)
-async def order_summary(request: Request, caller: Reader) -> Response:
-    summary = await cases.summarize(engine_of(request), caller, ORDER.name)
-    return JsonResponse(summary | {"confirmed_totals": summary["amounts"].get("confirmation", {})})
+@order_routes.get("/summary", response_model=client.Summary)
+async def order_summary(
+    request: Request, caller: Annotated[Caller, allowed(operations.summarize_orders)]
+) -> Response:
+    return JsonResponse(await operations.summarize_orders(engine_of(request), caller))
 
 
-async def answer(request: Request, case: Case, status: int = 200) -> Response:
-    [shown] = await orders.views(engine_of(request), [case])
-    return JsonResponse(shown, status)
+@order_routes.get(ORDER_PATH + "/detail", response_model=client.OrderDetail)
+async def order_detail(
+    request: Request, caller: Annotated[Caller, allowed(operations.get_order_detail)], id: str
+) -> Response:
+    return JsonResponse(await operations.get_order_detail(engine_of(request), caller, id))
+
+
+@order_routes.put(ORDER_PATH + "/address", response_model=client.ShipTo)
+async def correct_address(
+    request: Request,
+    caller: Annotated[Caller, allowed(operations.correct_address)],
+    id: str,
+    address: Address,
+) -> Response:
+    return JsonResponse(await operations.correct_address(engine_of(request), caller, id, address))
+
+
+@order_routes.post(ORDER_PATH + "/paid", status_code=202, response_model=client.Order)
+async def mark_paid(
+    request: Request, caller: Annotated[Caller, allowed(operations.mark_paid)], id: str
+) -> Response:
+    return JsonResponse(await operations.mark_paid(engine_of(request), caller, id), 202)
+
+
+@order_routes.post(ORDER_PATH + "/revisions", status_code=202, response_model=client.Order)
+async def revise_order(
+    request: Request,
+    caller: Annotated[Caller, allowed(operations.revise_order)],
+    id: str,
+    revision: Revision,
+) -> Response:
+    revised = await operations.revise_order(engine_of(request), caller, id, revision)
+    return JsonResponse(revised, 202)
+
+
+@order_routes.post("/orders/retry", response_model=client.Retried)
+async def retry_orders(
+    request: Request,
+    caller: Annotated[Caller, allowed(operations.retry_orders)],
+    failures: Failures,
+) -> Response:
+    engine = engine_of(request)
+    page = await operations.retry_orders(engine, caller, failures.reason, failures.cursor)
+    return JsonResponse(client.Retried(retried=page.items, next=page.next))

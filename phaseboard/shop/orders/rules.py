@@ -7,7 +7,7 @@ from datetime import date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from typing import Self
 
-from phaseboard.contracts.errors import Invalid
+from phaseboard import Invalid
 from phaseboard.ext.values import decimals, from_minor
 from phaseboard.shop.orders.money import format_minor, to_minor
 

@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
-from phaseboard.contracts.errors import Invalid
+from phaseboard import Invalid
 from phaseboard.shop.orders.money import MAX_MINOR, exact_minor, format_minor, to_minor
 
 if TYPE_CHECKING:

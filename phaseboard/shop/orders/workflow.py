@@ -1,18 +1,30 @@
 """The order workflow's table, and what each of its phases reports."""
 
+from collections.abc import Callable
 from datetime import date
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import msgspec
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
-from phaseboard.contracts.interrupts import Park
+from phaseboard import PARK, Case, Edge, Final, Park, Phase, Reason, Workflow
 from phaseboard.ext.values import from_minor
-from phaseboard.phases.case import Case, Reason
-from phaseboard.phases.workflow import PARK, Edge, Final, Phase, Workflow
-from phaseboard.shop.orders.model import Method, Order, SourceStatus
+from phaseboard.shop.orders.model import Customer, Method, Order, SourceStatus
 from phaseboard.shop.orders.pricing import Priced
+
+T = TypeVar("T")
+
+# The phases in which money may be moving, and those of an order that has failed or is failing.
+PAYING = ("payment_processing", "payment_reversal")
+GIVEN_UP = ("payment_reversal", "stock_release", "failed")
+
+
+class ThisOrder(BaseModel):
+    """No arguments: the tool acts on the case that calls it, and can be aimed at no other."""
+
+    model_config = ConfigDict(extra="forbid")
 
 
 class Validated(BaseModel):
@@ -67,17 +79,39 @@ class OrderBrief(msgspec.Struct, gc=False):
 _decode_brief = msgspec.json.Decoder(OrderBrief).decode
 
 
-def order_brief(case: Case) -> OrderBrief:
+def read_brief(case: Case) -> OrderBrief:
     try:
         return _decode_brief(case.input_json)
     except msgspec.DecodeError as error:
         raise Park("unreadable", f"The stored input cannot be read: {error}") from None
 
 
-def priced(case: Case) -> Priced:
+def _read_priced(case: Case) -> Priced:
     found = case.result(Validated).priced
     assert found, "only a priced order passes validation"
     return found
+
+
+def _once_per_case(read: Callable[[Case], T]) -> Callable[[Case], T]:
+    """An agent, its tools and their gates share one Case for a turn, and so one reading of it."""
+    known = WeakKeyDictionary[Case, T]()
+
+    def cached(case: Case) -> T:
+        if (found := known.get(case)) is None:
+            found = known[case] = read(case)
+        return found
+
+    return cached
+
+
+order_brief = _once_per_case(read_brief)
+priced = _once_per_case(_read_priced)
+
+
+def customer_label(customer: Customer | None) -> dict[str, list[str]]:
+    """The label by which a customer's cases are found, and erased."""
+    known_as = customer and (customer.id or customer.email)
+    return {"customer": [known_as] if known_as else []}
 
 
 def _went_well(result: Any) -> bool:
@@ -89,8 +123,7 @@ def _cancelled(result: Any) -> bool:
 
 
 def _labels(order: Order) -> dict[str, list[str]]:
-    customer = order.customer and (order.customer.id or order.customer.email)
-    return {"sku": [line.sku for line in order.lines], "customer": [customer] if customer else []}
+    return {"sku": [line.sku for line in order.lines]} | customer_label(order.customer)
 
 
 def _amount(case: Case) -> tuple[Decimal, str] | None:

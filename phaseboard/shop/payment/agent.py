@@ -2,16 +2,15 @@
 
 from datetime import timedelta
 
-from phaseboard.contracts.errors import Refused
-from phaseboard.contracts.interrupts import Undo, Wait
-from phaseboard.phases.case import Case
+from phaseboard import Case, Refused, Tools, Undo, Wait
 from phaseboard.shop.orders.model import Order
 from phaseboard.shop.orders.refusals import turned_down
-from phaseboard.shop.orders.workflow import Paid, Reversed, order_brief, priced
+from phaseboard.shop.orders.workflow import Paid, Reversed, ThisOrder, order_brief, priced
 from phaseboard.shop.payment.tools import Owed, charge_card, record_payment, reverse_payment
 from phaseboard.shop.policy import Policy
-from phaseboard.shop.validation.tools import ThisOrder
-from phaseboard.tools.executor import Tools
+from phaseboard.shop.refunds.tools import count_refunds_in_flight
+
+REFUND_WAIT_SECONDS = 1
 
 
 async def collect(case: Case[Order], tools: Tools) -> Paid:
@@ -31,6 +30,9 @@ async def collect(case: Case[Order], tools: Tools) -> Paid:
 
 
 async def reverse(case: Case[Order], tools: Tools) -> Reversed:
+    """Give back what refunds have not. Those that are with the provider must be answered first."""
+    if await tools.call(count_refunds_in_flight, ThisOrder()):
+        raise Wait("payment", REFUND_WAIT_SECONDS)
     moved = await tools.call(reverse_payment, ThisOrder())
     return Reversed(refunded_minor=moved.refunded_minor)
 

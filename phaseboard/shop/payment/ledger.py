@@ -1,110 +1,122 @@
 """The payments ledger. Changes made at the same moment share one SQL transaction."""
 
-from collections.abc import Callable
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
-from phaseboard.blackboard.batching import Batcher
-from phaseboard.blackboard.tables import cases, facts
-from phaseboard.contracts.interrupts import Park, Undo
-from phaseboard.phases.case import Case
-from phaseboard.shop import tables
+from phaseboard import Case, Database, Park, Undo
+from phaseboard.ext.cases import Batcher, restored_ms
+from phaseboard.ext.sql import LockedRows, load
+from phaseboard.shop.orders.register import accepted_us
 from phaseboard.shop.orders.workflow import order_brief
 from phaseboard.shop.payment.providers.provider import Intent
-from phaseboard.storage import rows
-from phaseboard.storage.database import Database
-from phaseboard.storage.rows import Ledger, Row
+from phaseboard.shop.payment.tables import PaymentRow, payments
 
 # For this long after a restore, a new order may be one that the backup never saw, sent again.
 RESENT_MS = 30 * 86_400_000
 
-# Given the row under its lock, the columns to set.
-Change = Callable[[Row], dict[str, Any]]
+# Given the row under its lock, a changed copy to store, or else the same row.
+Edit = Callable[[PaymentRow], PaymentRow]
+
+
+class Change(NamedTuple):
+    payment_id: str
+    edit: Edit
+    # Makes the row to edit, if none is stored.
+    blank: Callable[[], PaymentRow]
+
+    @classmethod
+    def of(cls, order: Case, edit: Edit) -> "Change":
+        """A change to the payment of the order's current run."""
+        return cls(payment_id(order.id, order.run), edit, lambda: _blank(order))
 
 
 class PaymentLedger:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._restore: list[Row] | None = None
-        self._change = Batcher[tuple[Case, Change], Row](
-            lambda changes: database.write(apply, changes)
+        self._looked_for_restore = False
+        self._restored_ms: int | None = None
+        self._apply = Batcher[Change, PaymentRow](
+            lambda changes: database.write(apply_changes, changes)
         )
 
-    async def change(self, case: Case, change: Change) -> Row:
-        return await self._change((case, change))
+    async def change(self, order: Case, edit: Edit) -> PaymentRow:
+        return await self._apply(Change.of(order, edit))
 
-    async def restored(self, case: Case) -> bool:
+    async def follow(self, payment: PaymentRow, intent: Intent) -> PaymentRow:
+        """Write down what the provider says. Amounts only go up, so a late answer undoes none."""
+
+        def follow(row: PaymentRow) -> PaymentRow:
+            return replace(
+                row,
+                charged_minor=max(row.charged_minor, intent.charged_minor),
+                refunded_minor=max(row.refunded_minor, intent.refunded_minor),
+            )
+
+        return await self._apply(Change(payment.id, follow, lambda: payment))
+
+    async def restored(self, order: Case) -> bool:
         """True if the database came from a backup that may have missed this order's payment."""
-        read = self._database.read
-        if self._restore is None:
-            self._restore = await read(rows.fetch, facts.c.name, ["restored_ms"])
-        if not self._restore:
+        if not self._looked_for_restore:
+            self._restored_ms = await self._database.read(restored_ms)
+            self._looked_for_restore = True
+        if self._restored_ms is None:
             return False
-        until_us = (int(self._restore[0]["value"]) + RESENT_MS) * 1000
-        found = await read(rows.fetch, cases.c.key, [case.key], "accepted_us")
-        return all(each["accepted_us"] < until_us for each in found)
-
-    async def follow(self, case: Case, intent: Intent) -> Row:
-        """Write down what the provider says. Here money only goes up, so old news changes none."""
-
-        def follow(row: Row) -> dict[str, Any]:
-            charged = intent.amount_minor if intent.state == "succeeded" else 0
-            return {
-                "charged_minor": max(row["charged_minor"], charged),
-                "refunded_minor": max(row["refunded_minor"], intent.refunded_minor),
-            }
-
-        return await self.change(case, follow)
+        at_us = await self._database.read(accepted_us, order.id)
+        return at_us is None or at_us < (self._restored_ms + RESENT_MS) * 1000
 
     async def aclose(self) -> None:
-        self._change.close()
+        self._apply.close()
 
 
 def payment_id(order_id: str, run: int) -> str:
     return f"{order_id}/{run}"
 
 
-def of_order(conn: sa.Connection, case: Case) -> list[Row]:
-    """The rows of all of the order's runs."""
-    ids = [payment_id(case.id, run + 1) for run in range(case.run)]
-    return rows.fetch(conn, tables.payments.c.id, ids)
+def find_payment(conn: sa.Connection, order_id: str, run: int) -> PaymentRow | None:
+    return next(iter(load(conn, PaymentRow, payments.c.id, [payment_id(order_id, run)])), None)
 
 
-def apply(conn: sa.Connection, changes: list[tuple[Case, Change]]) -> list[Row]:
-    ids = [payment_id(case.id, case.run) for case, _ in changes]
-    ledger = Ledger(conn, tables.payments.c.id, ids)
+def payments_by_order(
+    conn: sa.Connection, runs: Mapping[str, int]
+) -> defaultdict[str, list[PaymentRow]]:
+    """The payments of all runs of these orders, given the number of each one's current run."""
+    ids = [payment_id(order_id, run + 1) for order_id, last in runs.items() for run in range(last)]
+    found = defaultdict[str, list[PaymentRow]](list)
+    for row in load(conn, PaymentRow, payments.c.id, ids):
+        found[row.order_id].append(row)
+    return found
+
+
+def payments_of(conn: sa.Connection, order: Case) -> list[PaymentRow]:
+    return payments_by_order(conn, {order.id: order.run})[order.id]
+
+
+def apply_changes(conn: sa.Connection, changes: list[Change]) -> list[PaymentRow]:
+    locked = LockedRows(conn, PaymentRow, payments.c.id, [each.payment_id for each in changes])
     results = []
-    for key, (case, change) in zip(ids, changes, strict=True):
-        row = ledger.get(key) or _blank(key, case)
-        if changed := change(row):
-            ledger.put(row := row | changed)
+    for key, edit, blank in changes:
+        before = locked.get(key) or blank()
+        if (row := edit(before)) is not before:
+            locked.put(row)
         results.append(row)
-    ledger.save()
+    locked.save()
     return results
 
 
-def objection(row: Row, amount_minor: int) -> Undo | Park | None:
+def objection(row: PaymentRow, amount_minor: int) -> Undo | Park | None:
     """Why this row must not be used to collect that amount."""
-    if row["reversed"]:
+    if row.reversed:
         return Undo("reversed", "The payment has already been undone.")
-    if row["amount_minor"] not in (0, amount_minor):
+    if row.amount_minor not in (0, amount_minor):
         message = "The order's total has changed since its payment was begun. Cancel it."
         return Park("amount_changed", message)
     return None
 
 
-def _blank(key: str, case: Case) -> Row:
-    order = order_brief(case)
-    return {
-        "id": key,
-        "order_id": case.id,
-        "at_ms": case.now_ms,
-        "method": order.payment.method,
-        "currency": order.currency,
-        "amount_minor": 0,
-        "provider_id": None,
-        "charged_minor": 0,
-        "refunded_minor": 0,
-        "reversed": False,
-    }
+def _blank(order: Case) -> PaymentRow:
+    brief, key = order_brief(order), payment_id(order.id, order.run)
+    return PaymentRow(key, order.id, order.now_ms, brief.payment.method, brief.currency)

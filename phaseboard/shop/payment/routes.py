@@ -4,14 +4,15 @@ import msgspec
 import structlog
 from fastapi import Request, Response
 
-from phaseboard.api.wire import JsonResponse, Routes, engine_of, problem
-from phaseboard.contracts.errors import Invalid, NotFound
-from phaseboard.shop.payment import events as payment_events
+from phaseboard import Invalid, NotFound
+from phaseboard.client import WebhookOutcome
+from phaseboard.ext.api import JsonResponse, Routes, engine_of, problem
+from phaseboard.shop.payment.events import handle_event
 from phaseboard.shop.settings import ShopSettings
 
 TOLERANCE_SECONDS = 300
 
-router = Routes("webhooks", signed=True)
+payment_webhooks = Routes("webhooks", signed=True)
 log = structlog.get_logger()
 
 
@@ -32,10 +33,10 @@ class _Event(msgspec.Struct):
     data: _Data
 
 
-@router.post("/stripe")
+@payment_webhooks.post("/stripe", response_model=WebhookOutcome)
 async def stripe_event(request: Request) -> Response:
     engine = engine_of(request)
-    settings = engine.resources.use(ShopSettings)
+    settings = engine.use(ShopSettings)
     if not (
         settings.payments == "stripe" and settings.stripe_key and settings.stripe_signing_secret
     ):
@@ -57,9 +58,8 @@ async def stripe_event(request: Request) -> Response:
     intent_id = about.id if about.object == "payment_intent" else about.payment_intent
     if event.livemode != ("_live_" in settings.stripe_key.get_secret_value()):
         log.warning("payment_event_wrong_mode", id=event.id, livemode=event.livemode)
-        return JsonResponse({"outcome": "wrong_mode"})
+        return JsonResponse(WebhookOutcome(outcome="wrong_mode"))
     if not intent_id:
-        return JsonResponse({"outcome": "ignored"})
-    return JsonResponse(
-        {"outcome": await payment_events.hear(engine, event.id, event.type, intent_id)}
-    )
+        return JsonResponse(WebhookOutcome(outcome="ignored"))
+    outcome = await handle_event(engine, event.id, event.type, intent_id)
+    return JsonResponse(WebhookOutcome(outcome=outcome))

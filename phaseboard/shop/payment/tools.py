@@ -4,25 +4,36 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
 from pydantic import BaseModel
 
-from phaseboard.blackboard.board import Blackboard
-from phaseboard.contracts.errors import Outage, Refused
-from phaseboard.contracts.interrupts import Park, Undo, Wait
-from phaseboard.contracts.rules import Verdict
-from phaseboard.phases.case import Case
+from phaseboard import (
+    Call,
+    Case,
+    Database,
+    Outage,
+    Park,
+    Refused,
+    Undo,
+    Verdict,
+    Wait,
+    batch_tool,
+    tool,
+)
+from phaseboard.ext.cases import Engine
 from phaseboard.shop.orders.model import Method
 from phaseboard.shop.orders.rules import needs_approval
-from phaseboard.shop.orders.workflow import order_brief, priced
-from phaseboard.shop.payment import ledger as till
-from phaseboard.shop.payment.ledger import PaymentLedger
+from phaseboard.shop.orders.workflow import ThisOrder, order_brief, priced
+from phaseboard.shop.payment.ledger import (
+    Change,
+    PaymentLedger,
+    apply_changes,
+    objection,
+    payments_of,
+)
 from phaseboard.shop.payment.providers.provider import Intent, Provider
+from phaseboard.shop.payment.tables import PaymentRow
 from phaseboard.shop.policy import Policy
-from phaseboard.shop.validation.tools import ThisOrder
-from phaseboard.storage.database import Database
-from phaseboard.storage.rows import Row
-from phaseboard.tools.call import Call
-from phaseboard.tools.tool import batch_tool, tool
 
 # A provider's webhook wakes the order sooner. This is for when none comes.
 LOOK_AGAIN_SECONDS = 60
@@ -31,7 +42,6 @@ CUSTOMER_WAIT = timedelta(minutes=30)
 PROVIDER_TIMEOUT = timedelta(minutes=3)
 
 _UNDER_WAY = ("needs_customer", "processing", "succeeded")
-_NOTHING_MOVED = {"charged_minor": 0, "refunded_minor": 0}
 
 
 class Owed(BaseModel):
@@ -58,18 +68,18 @@ async def charge_card(owed: Owed, call: Call[Owed]) -> Moved:
     if intent.state == "voided":
         raise Refused("declined", said or "The card was declined.")
     if intent.state == "succeeded":
-        row = await ledger.follow(case, intent)
-        if row["refunded_minor"] >= row["charged_minor"]:
+        row = await ledger.follow(row, intent)
+        if row.refunded_minor >= row.charged_minor:
             raise Undo("refunded", "The payment has been refunded at the provider.")
-        return Moved(**row)
+        return Moved(charged_minor=row.charged_minor, refunded_minor=row.refunded_minor)
 
-    waited = timedelta(milliseconds=case.now_ms - row["at_ms"])
+    waited = timedelta(milliseconds=case.now_ms - row.at_ms)
     if intent.state == "needs_customer":
         if waited >= CUSTOMER_WAIT:
             raise Undo("payment_expired", "The customer did not complete the payment in time.")
         if not case.signal("needs_customer"):  # so that the shop is told once
             event = {"type": "needs_customer", "payment_id": intent.id}
-            await call.use(Blackboard).write(
+            await call.use(Engine).write(
                 lambda _, outbox: outbox.wake(
                     case.key, "payment", event, name="needs_customer", payload=True
                 )
@@ -82,14 +92,13 @@ async def charge_card(owed: Owed, call: Call[Owed]) -> Moved:
 async def record_payment(calls: list[Call[Owed]]) -> list[BaseException | None]:
     """Record what is invoiced or was paid elsewhere. Moves no money."""
 
-    def record(owed: Owed, row: Row) -> dict[str, Any]:
-        return {} if till.objection(row, owed.amount_minor) else {"amount_minor": owed.amount_minor}
+    def record(owed: Owed, row: PaymentRow) -> PaymentRow:
+        refused = objection(row, owed.amount_minor)
+        return row if refused else replace(row, amount_minor=owed.amount_minor)
 
-    changes: list[tuple[Any, till.Change]] = [(c.case, partial(record, c.args)) for c in calls]
-    recorded = await calls[0].use(Database).write(till.apply, changes)
-    return [
-        till.objection(row, c.args.amount_minor) for c, row in zip(calls, recorded, strict=True)
-    ]
+    changes = [Change.of(call.case, partial(record, call.args)) for call in calls]
+    recorded = await calls[0].use(Database).write(apply_changes, changes)
+    return [objection(row, c.args.amount_minor) for c, row in zip(calls, recorded, strict=True)]
 
 
 @charge_card.require
@@ -112,7 +121,7 @@ async def matches_the_order(_: Owed, call: Call[Owed]) -> dict[str, object]:
 @charge_card.authority_gate
 @record_payment.authority_gate
 async def within_the_limit(owed: Owed, call: Call[Owed]) -> Verdict:
-    # There is nothing to decide about money already paid, or an invoice that is history.
+    # There is nothing to decide about money already paid, or an invoice for goods already shipped.
     if owed.method == "prepaid" or (
         owed.method == "invoice" and order_brief(call.case).source_status
     ):
@@ -125,69 +134,81 @@ async def within_the_limit(owed: Owed, call: Call[Owed]) -> Verdict:
 async def reverse_payment(_: ThisOrder, call: Call[ThisOrder]) -> Moved:
     """Void or refund the order's payment, and refuse any charge that comes late."""
     case, ledger = call.case, call.use(PaymentLedger)
-    row = await ledger.change(case, lambda _: {"reversed": True})
-    if row["method"] == "card" and await ledger.restored(case):
+    row = await ledger.change(case, lambda row: replace(row, reversed=True))
+    if row.method == "card" and await ledger.restored(case):
         row = await _adopt_stray(call, row)
-    if row["provider_id"]:
+    if row.provider_id:
         provider = call.use(Provider)
-        intent = await provider.void(row["provider_id"])
+        intent = await provider.void(row.provider_id)
         if intent.state not in ("succeeded", "voided"):
             raise _look_later(case, row)
-        row = await ledger.follow(case, intent)  # the charge is on our books even if a refund fails
+        row = await ledger.follow(row, intent)  # the charge is on our books even if a refund fails
         if intent.state == "succeeded" and (kept := intent.amount_minor - intent.refunded_minor):
             try:
-                row = await ledger.follow(case, await provider.refund(intent.id, kept, call.key))
+                row = await ledger.follow(row, await provider.refund(intent.id, kept, call.key))
             except Refused as refusal:
                 raise Park(refusal.code, refusal.message) from None
-    return Moved(**row)
+    return Moved(charged_minor=row.charged_minor, refunded_minor=row.refunded_minor)
 
 
-async def _payment(owed: Owed, call: Call[Owed]) -> tuple[Row, Intent]:
+PAYMENT_TOOLS = (charge_card, record_payment, reverse_payment)
+
+
+async def _payment(owed: Owed, call: Call[Owed]) -> tuple[PaymentRow, Intent]:
     """The run's one payment. It is stored under the undo mark's lock, so an undo finds it."""
     case, provider, ledger = call.case, call.use(Provider), call.use(PaymentLedger)
-    row, fresh = await ledger.change(case, lambda _: {}), None
+    row, fresh = await ledger.change(case, lambda row: row), None
     if restored := await ledger.restored(case):
         row = await _adopt_stray(call, row)
-    if not (row["provider_id"] or row["reversed"]):
+    if not (row.provider_id or row.reversed):
         fresh = await provider.prepare(call.key, case.id, owed.amount_minor, owed.currency)
-        stored = {"provider_id": fresh.id, "amount_minor": owed.amount_minor}
-        row = await ledger.change(
-            case, lambda r: {} if r["provider_id"] or r["reversed"] else stored
-        )
-        if row["provider_id"] != fresh.id:
+        row = await ledger.change(case, partial(_attach, fresh.id, owed.amount_minor))
+        if row.provider_id != fresh.id:
             await provider.void(fresh.id)
-    if objection := till.objection(row, owed.amount_minor):
-        raise objection
+    if refusal := objection(row, owed.amount_minor):
+        raise refusal
+    assert row.provider_id, "only a reversed payment is left without one"
     # After a restore, `fresh` may be the replayed answer for a payment that has long moved on.
-    if fresh and fresh.id == row["provider_id"] and not restored:
+    if fresh and fresh.id == row.provider_id and not restored:
         return row, fresh
-    return row, await provider.look_up(row["provider_id"])
+    return row, await provider.look_up(row.provider_id)
 
 
-async def _adopt_stray(call: Call[Any], row: Row) -> Row:
+def _attach(provider_id: str, amount_minor: int, row: PaymentRow) -> PaymentRow:
+    """Unless another try, or an undo, has come first."""
+    if row.provider_id or row.reversed:
+        return row
+    return replace(row, provider_id=provider_id, amount_minor=amount_minor)
+
+
+async def _adopt_stray(call: Call[Any], row: PaymentRow) -> PaymentRow:
     """Take over a payment that was made after the backup, instead of making a second."""
     case, provider = call.case, call.use(Provider)
-    known = {run["provider_id"] for run in await call.use(Database).read(till.of_order, case)}
+    known = {run.provider_id for run in await call.use(Engine).read(payments_of, case)}
     found = [each for each in await provider.find(case.id) if each.state in _UNDER_WAY]
     if not (strays := [each for each in found if each.id not in known]):
         return row
     holding = [each for each in strays if each.refunded_minor < each.amount_minor]
-    if row["provider_id"] and not holding:
+    if row.provider_id and not holding:
         return row
-    ours = row["provider_id"] and await provider.void(row["provider_id"])
+    ours = await provider.void(row.provider_id) if row.provider_id else None
     stray = (holding or strays)[0]
     clash = ours and ours.state != "voided" and ours.refunded_minor < ours.amount_minor
-    if clash or len(holding) > 1 or stray.currency != row["currency"]:
+    if clash or len(holding) > 1 or stray.currency != row.currency:
         ids = ", ".join(each.id for each in holding or strays)
         message = f"The provider has other payments for this order: {ids}. Refund them, and retry."
         raise Park("stray_payment", message)
-    adopted = {"provider_id": stray.id, "amount_minor": stray.amount_minor}
-    return await call.use(PaymentLedger).change(case, lambda _: adopted | _NOTHING_MOVED)
+
+    def adopt(row: PaymentRow) -> PaymentRow:
+        row = replace(row, provider_id=stray.id, amount_minor=stray.amount_minor)
+        return replace(row, charged_minor=0, refunded_minor=0)
+
+    return await call.use(PaymentLedger).change(case, adopt)
 
 
-def _look_later(case: Case, row: Row) -> Wait:
+def _look_later(case: Case, row: PaymentRow) -> Wait:
     """A bank may take days, so the pauses grow."""
-    waited_seconds = (case.now_ms - row["at_ms"]) / 1000
+    waited_seconds = (case.now_ms - row.at_ms) / 1000
     return Wait("payment", min(max(LOOK_AGAIN_SECONDS, waited_seconds / 4), 3600))
 
 

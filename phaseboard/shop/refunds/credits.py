@@ -8,30 +8,36 @@ from urllib.parse import quote
 import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, model_validator
 
-from phaseboard.blackboard.outbox import Outbox
-from phaseboard.blackboard.records import CaseKey, Submission
-from phaseboard.contracts.errors import Conflict
-from phaseboard.engine.engine import Engine, labels_of
+from phaseboard import Case, Conflict, Invalid
+from phaseboard.ext.cases import CaseKey, Outbox, unchecked_submission
+from phaseboard.ext.sql import insert
 from phaseboard.ext.values import from_minor
-from phaseboard.phases.case import Case
-from phaseboard.shop import tables
-from phaseboard.shop.fulfillment.shipping import Parcels, units_in
-from phaseboard.shop.inventory.ledger import POSSIBLY_SHIPPED, Units, Warehouse, remaining
-from phaseboard.shop.orders.details import credit_view, readable, readable_case
+from phaseboard.shop.inventory.ledger import Warehouse
+from phaseboard.shop.inventory.units import Parcels, Units, add_up, units_in
+from phaseboard.shop.orders.details import readable
 from phaseboard.shop.orders.model import Id, Order, Text
 from phaseboard.shop.orders.money import Amount, allocate, exact_minor, format_minor
 from phaseboard.shop.orders.pricing import line_shares
+from phaseboard.shop.orders.tables import CANCELLING, POSSIBLY_SHIPPED, OrderRow
 from phaseboard.shop.orders.workflow import priced
-from phaseboard.shop.payment.ledger import payment_id
-from phaseboard.shop.refunds import tools as credits
+from phaseboard.shop.payment.ledger import find_payment
+from phaseboard.shop.refunds.notes import (
+    committed_minor,
+    not_withdrawn,
+    note_of,
+    notes_of,
+    ordered,
+    refundable_minor,
+    returnable,
+    withdraw_note,
+)
+from phaseboard.shop.refunds.tables import CreditKind, CreditNoteRow, CreditState, credit_notes
 from phaseboard.shop.refunds.workflows import WORKFLOWS, Credit
-from phaseboard.storage import rows
-from phaseboard.storage.rows import Row
 
 
 class _Request(BaseModel):
     model_config = ConfigDict(extra="forbid")
-    kind: ClassVar[str]
+    kind: ClassVar[CreditKind]
 
     id: Id
     reason: Text | None = None
@@ -65,82 +71,65 @@ class Rest(_Request):
 Request = Refund | Return | Rest
 
 
-async def open_credit(engine: Engine, order_id: str, request: Request, actor: str) -> Row:
-    """Once per order and request's id."""
-    case = await readable_case(engine, order_id)
-    return credit_view(await engine.board.write(_open, case, request, actor), case.input.currency)
-
-
 def book_refund(
     conn: sa.Connection, outbox: Outbox, case: Case[Order], id: str, refunded_minor: int, actor: str
 ) -> None:
     """Make a paid credit of whatever the provider has refunded beyond our own credits."""
-    Warehouse(conn, outbox, [case.id])  # its lock keeps the credits still
-    notes = credits.notes_of(conn, case.id)
-    ours = sum(note["amount_minor"] for note in notes if note["state"] in credits.COMMITTED)
+    Warehouse(conn, outbox, [case.id])  # the order's lock guards its credit notes
+    ours = committed_minor(notes_of(conn, case.id))
     if refunded_minor > ours and readable(case):
         refund = Refund(id=id, amount=from_minor(refunded_minor - ours, case.input.currency))
         with suppress(Conflict):  # the order is being undone, and its reversal books it all
-            _open(conn, outbox, case, refund, actor, "paid")
+            open_credit(conn, outbox, case, refund, actor, "paid")
 
 
 def withdraw_unless_paying(conn: sa.Connection, outbox: Outbox, case: Case[Credit]) -> None:
     """The guard on cancelling a credit."""
     warehouse = Warehouse(conn, outbox, [case.input.order_id])
-    [note] = rows.fetch(conn, tables.credit_notes.c.key, [case.key])
-    if note["state"] in credits.COMMITTED:
+    note = note_of(conn, case.key)
+    if note.committed:
         raise Conflict("already_paying", f"The refund of {case.id} can no longer be stopped.")
-    credits.withdraw_note(conn, outbox, warehouse, note)
+    withdraw_note(conn, outbox, warehouse, note)
     warehouse.save()
 
 
-def cancel_order(
-    conn: sa.Connection, outbox: Outbox, warehouse: Warehouse, order: Row
-) -> list[str]:
-    """Mark an order as cancelled, and return the phases that it is known to have passed.
-
-    A cancel gives all back, so refunds that are yet to be paid are called off.
-    """
-    warehouse.cancel(order["id"], order["run"])
-    for note in credits.notes_of(conn, order["id"]):
-        if note["state"] == "pending":
-            credits.withdraw_note(conn, outbox, warehouse, note)
-            outbox.cancel(note["key"], "payment")
-    # An order that has reserved may have been charged too, whatever the board remembers.
-    return [] if order["wanted"] is None else ["validating", "inventory_check"]
+def refuse_direct_submission(case_id: str, credit: Credit) -> None:
+    """The guard on submitting a credit as one would any other case."""
+    message = "Post to the order's /refunds, /returns or /cancel-rest, which check what is left."
+    raise Invalid("use_order_route", message)
 
 
-def _open(
+def open_credit(
     conn: sa.Connection,
     outbox: Outbox,
     case: Case[Order],
     request: Request,
     actor: str,
-    state: str = "pending",
-) -> Row:
+    state: CreditState = "pending",
+) -> CreditNoteRow:
+    """Once per order and request's id."""
     warehouse = Warehouse(conn, outbox, [case.id])
-    row, notes = warehouse.order(case.id, case.run), credits.notes_of(conn, case.id)
+    row, notes = warehouse.order(case.id, case.run), notes_of(conn, case.id)
     asked = request.model_dump(mode="json", exclude={"id", "reason"})
     for earlier in notes:
-        if earlier["id"] == request.id:
-            if earlier["request"] != asked:
-                message = f"Order {case.id} already has another {earlier['kind']} {request.id!r}."
+        if earlier.id == request.id:
+            if earlier.request != asked:
+                message = f"Order {case.id} already has another {earlier.kind} {request.id!r}."
                 raise Conflict("id_taken", message)
             return earlier
-    if row["cancelled"]:
+    if row.cancelled:
         raise Conflict("cancelled", f"Order {case.id} is cancelled, which gives everything back.")
     if case.current_phase not in ("fulfillment", "confirmation"):
         message = f"Order {case.id} is in '{case.current_phase}', with nothing paid or invoiced."
         raise Conflict("nothing_paid", message)
 
-    order, live = case.input, credits.live(notes)
-    [payment] = rows.fetch(conn, tables.payments.c.id, [payment_id(case.id, case.run)])
+    order, live = case.input, not_withdrawn(notes)
+    payment = find_payment(conn, case.id, case.run)
+    assert payment, "an order passes payment_processing only with one"
     # Money that has already gone back is a fact, whatever others have claimed.
-    left_minor = (
-        payment["charged_minor"] if state == "paid" else credits.refundable_minor(payment, notes)
-    )
-    before = credits.added(note["credited"] for note in live)
-    uncredited = credits.ordered(order) - before
+    left_minor = payment.charged_minor if state == "paid" else refundable_minor(payment, notes)
+    before = add_up(note.credited for note in live)
+    uncredited = ordered(order) - before
     lines = _lines(request, order, row, notes, uncredited)
     credited = Counter(lines) & uncredited if asked.get("refund", True) else Counter()
     amount_minor = _worth_minor(case, before, credited)
@@ -153,7 +142,7 @@ def _open(
             raise Conflict("beyond_payment", message)
     elif isinstance(request, Rest):
         message = "Its unshipped rest is being cancelled."
-        warehouse.hold(row, credits.CANCELLING, credits.CANCELLING, message)
+        warehouse.hold(row, CANCELLING, CANCELLING, message)
         warehouse.save()
 
     credit = Credit(
@@ -162,43 +151,48 @@ def _open(
         method=order.payment.method,
         currency=order.currency,
         amount_minor=min(amount_minor, left_minor),
-        earlier_minor=sum(note["amount_minor"] for note in live),
+        earlier_minor=sum(note.amount_minor for note in live),
         lines=lines,
         restock=asked.get("restock", False),
         reason=request.reason,
     )
     workflow, case_id = WORKFLOWS[request.kind], f"{case.id}/{quote(request.id, safe='')}"
-    text, labels = credit.model_dump_json(), labels_of(workflow, credit)
-    outbox.accept([Submission(workflow.name, workflow.table, case_id, text, labels, actor)])
-    note = {
-        "key": CaseKey(workflow.name, case_id).text,
-        "order_id": case.id,
-        "id": request.id,
-        "kind": request.kind,
-        "request": asked,
-        "state": state,
-        "at_ms": outbox.now_ms,
-        "lines": lines,
-        "credited": dict(credited),
-    } | _split(case, credit, live)
-    rows.insert(conn, tables.credit_notes, [note])
+    outbox.accept([unchecked_submission(workflow, case_id, credit, actor)])
+    tax_minor, shipping_minor = _tax_and_shipping(case, credit, live)
+    note = CreditNoteRow(
+        key=CaseKey(workflow.name, case_id).text,
+        order_id=case.id,
+        id=request.id,
+        kind=request.kind,
+        request=asked,
+        state=state,
+        at_ms=outbox.now_ms,
+        lines=lines,
+        credited=dict(credited),
+        amount_minor=credit.amount_minor,
+        tax_minor=tax_minor,
+        shipping_minor=shipping_minor,
+    )
+    insert(conn, credit_notes, [note])
     amount = format_minor(credit.amount_minor, credit.currency)
     event = {"type": f"{request.kind}_requested", "id": request.id, "amount": amount}
     outbox.note(case.key, actor, event)
     return note
 
 
-def _lines(request: Request, order: Order, row: Row, notes: list[Row], uncredited: Units) -> Units:
+def _lines(
+    request: Request, order: Order, row: OrderRow, notes: list[CreditNoteRow], uncredited: Units
+) -> Units:
     if isinstance(request, Rest):
-        if row["shipped"] is None:
+        if row.shipped is None:
             raise Conflict("not_shipped", f"None of order {order.id} has shipped. Cancel it whole.")
-        if credits.CANCELLING in (row["holds"] or ()) or not remaining(row):
+        if row.has_hold(CANCELLING) or not row.remaining():
             raise Conflict("nothing_left", f"Order {order.id} has nothing left to cancel.")
-        if POSSIBLY_SHIPPED in (row["holds"] or ()):
+        if row.has_hold(POSSIBLY_SHIPPED):
             raise Conflict(POSSIBLY_SHIPPED, f"The rest of order {order.id} may have shipped.")
-        return remaining(row)
+        return row.remaining()
     returning = isinstance(request, Return)
-    possible = dict(credits.returnable(order, row, notes) if returning else uncredited)
+    possible = dict(returnable(order, row, notes) if returning else uncredited)
     lines = units_in(request.lines) or (possible if returning else {})
     if returning and not lines:
         raise Conflict("beyond_order", f"Order {order.id} has nothing out that could come back.")
@@ -215,26 +209,23 @@ def _worth_minor(case: Case[Order], before: Counter[str], units: Units) -> int:
     """Each credit takes the next slice of its SKU's share, so that the slices add up to it."""
     order = case.input
     shares = line_shares(priced(case), order.taxes_included)
-    cost = credits.added({line.sku: n} for line, n in zip(order.lines, shares, strict=True))
-    ordered = credits.ordered(order)
+    cost = add_up({line.sku: n} for line, n in zip(order.lines, shares, strict=True))
+    bought = ordered(order)
     return sum(
-        cost[sku] * (before[sku] + n) // ordered[sku] - cost[sku] * before[sku] // ordered[sku]
+        cost[sku] * (before[sku] + n) // bought[sku] - cost[sku] * before[sku] // bought[sku]
         for sku, n in units.items()
     )
 
 
-def _split(case: Case[Order], credit: Credit, live: list[Row]) -> dict[str, int]:
+def _tax_and_shipping(
+    case: Case[Order], credit: Credit, live: list[CreditNoteRow]
+) -> tuple[int, int]:
     """In proportion to what is still uncredited, so that a full refund undoes the sale exactly."""
     sale, amount_minor = priced(case), credit.amount_minor
-    total, tax, shipping = (
-        max(0, minor - sum(note[name] for note in live))
-        for name, minor in (
-            ("amount_minor", sale.total_minor),
-            ("tax_minor", sale.tax_minor),
-            ("shipping_minor", sale.shipping_minor),
-        )
-    )
+    total = max(0, sale.total_minor - sum(note.amount_minor for note in live))
+    tax = max(0, sale.tax_minor - sum(note.tax_minor for note in live))
+    shipping = max(0, sale.shipping_minor - sum(note.shipping_minor for note in live))
     if credit.lines and amount_minor <= total - shipping:
         total, shipping = total - shipping, 0
     _, tax, shipping = allocate(amount_minor, [max(0, total - tax - shipping), tax, shipping])
-    return {"amount_minor": amount_minor, "tax_minor": tax, "shipping_minor": shipping}
+    return tax, shipping

@@ -4,9 +4,8 @@ from decimal import Decimal
 
 from pydantic import BaseModel
 
+from phaseboard import PARK, Case, Final, Phase, Workflow
 from phaseboard.ext.values import from_minor
-from phaseboard.phases.case import Case
-from phaseboard.phases.workflow import PARK, Final, Phase, Workflow
 from phaseboard.shop.orders.model import Method
 
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from phaseboard.shop.orders.model import Id, Order, Quantity, Sku
 from phaseboard.shop.orders.money import Amount, Currency
-from phaseboard.shop.storefronts import statuses as sources
+from phaseboard.shop.storefronts import statuses
 from phaseboard.shop.storefronts.statuses import Typed
 
 _ZERO = Decimal(0)
@@ -22,7 +22,7 @@ class _Item(BaseModel):
 
     def stock_code(self) -> str:
         # The variant is what is stocked: one product id covers every size and colour.
-        return sources.sku_or_id(self.name, self.sku, self.variant_id, self.product_id)
+        return statuses.sku_or_id(self.name, self.sku, self.variant_id, self.product_id)
 
 
 class _Line(_Item):
@@ -93,9 +93,9 @@ def discounts(order: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 def from_shopify(payload: Mapping[str, Any], shop: str) -> Order:
     """The order in the shop's own currency. Raises `Invalid` if it cannot be taken as it is."""
-    with sources.as_invalid():
+    with statuses.as_invalid():
         source = _Order.model_validate(payload)
-    status, paid, _ = sources.standing(
+    status, paid, _ = statuses.standing(
         {
             "financial_status": source.financial_status,
             "fulfillment_status": source.fulfillment_status,
@@ -111,7 +111,7 @@ def from_shopify(payload: Mapping[str, Any], shop: str) -> Order:
     to = source.shipping_address or _Person()
     shipping = [each for each in source.shipping_lines if not each.is_removed]
     order = {
-        "id": sources.order_id(shop, number(source.name)),
+        "id": statuses.order_id(shop, number(source.name)),
         "currency": source.currency,
         "customer": {
             "id": source.customer and source.customer.id,
@@ -148,7 +148,7 @@ def from_shopify(payload: Mapping[str, Any], shop: str) -> Order:
     }
     charged = sum(s.price if s.discounted_price is None else s.discounted_price for s in shipping)
     readings = discounts(order)
-    return sources.first_that_adds_up(order, [*readings, readings[0] | {"shipping": charged}])
+    return statuses.first_that_adds_up(order, [*readings, readings[0] | {"shipping": charged}])
 
 
 class _RefundedLine(BaseModel):
@@ -194,7 +194,7 @@ class ShopifyRefund(BaseModel):
 
 
 def refund_from_shopify(payload: Mapping[str, Any]) -> ShopifyRefund:
-    with sources.as_invalid():
+    with statuses.as_invalid():
         source = _Refund.model_validate(payload)
         sent = [
             each

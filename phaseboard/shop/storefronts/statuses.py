@@ -1,4 +1,4 @@
-"""What another system's word on an order means here. Files and webhooks share it."""
+"""What another system's statuses and amounts mean for an order. Files and webhooks share it."""
 
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, ValidationError
 
-from phaseboard.contracts.errors import Invalid
+from phaseboard import Invalid
 from phaseboard.shop.orders.model import Order, SourceStatus, explain
 from phaseboard.shop.orders.money import MAX_PLACES
 

@@ -10,30 +10,29 @@ from decimal import Decimal
 from typing import Literal
 
 import sqlalchemy as sa
-from pydantic import ValidationError
+from msgspec.structs import replace
 
-from phaseboard.blackboard.outbox import Outbox
-from phaseboard.blackboard.records import INITIAL, CaseKey
-from phaseboard.blackboard.tables import cases
-from phaseboard.contracts.errors import Conflict
-from phaseboard.engine.engine import Engine
-from phaseboard.shop.fulfillment import shipping
-from phaseboard.shop.inventory.ledger import Warehouse, all_gone
-from phaseboard.shop.orders.corrections import GIVEN_UP, say_paid
+from phaseboard import Conflict
+from phaseboard.client import Reason, ReportOutcome
+from phaseboard.ext.cases import INITIAL, CaseRow, Engine, Outbox
+from phaseboard.shop.fulfillment.shipping import shipment_answer
+from phaseboard.shop.inventory.ledger import Warehouse
+from phaseboard.shop.orders.details import as_ship_to
+from phaseboard.shop.orders.guards import mark_cancelled
 from phaseboard.shop.orders.model import Order
-from phaseboard.shop.orders.workflow import ORDER
-from phaseboard.shop.refunds.credits import cancel_order
-from phaseboard.shop.refunds.tools import CANCELLING
+from phaseboard.shop.orders.operations import signal_paid
+from phaseboard.shop.orders.register import find_order
+from phaseboard.shop.orders.tables import CANCELLING, OrderRow
+from phaseboard.shop.orders.workflow import GIVEN_UP
 from phaseboard.shop.storefronts.statuses import sale_of
-from phaseboard.storage import rows
-from phaseboard.storage.rows import Row
 
 AT_SOURCE = "(at source)"
 CHANGED = "changed_at_source"
 UNREADABLE = "unreadable"
 PARTLY_SHIPPED = "partly_shipped"
 
-Outcome = Literal["accepted", "duplicate", "updated", "held"]
+# What news did to its order. A "duplicate" told nothing new.
+Effect = Literal["duplicate", "updated", "held"]
 
 _BEFORE_PAYMENT = (INITIAL, "validating", "inventory_check", "payment_processing")
 
@@ -57,65 +56,55 @@ async def report(
     source: bool,
     actor: str,
     changed: Sequence[str] = (),
-) -> list[Row]:
+) -> list[ReportOutcome]:
     """What became of each of a file's orders. `changed` are ids that it could not take as they are.
 
     With no named `source`, an id may be anyone's, so only the standing of its order may differ.
     """
 
-    def judge(conn: sa.Connection, outbox: Outbox, order: Order) -> Row:
-        case, known = stored(conn, order.id)
+    def judge(conn: sa.Connection, outbox: Outbox, order: Order) -> ReportOutcome:
+        case, known = find_order(conn, order.id)
         if not case:
-            return {"outcome": "unknown"}
-        outcome, message = "conflict", "There is already an order of this id, with other content."
+            return {"id": order.id, "outcome": "unknown"}
+        message = "There is already an order of this id, with other content."
         if known and (source or _only_moved_on(known, order)):
-            outcome = hear(conn, outbox, News(order.id, order), actor)
-            if outcome == "held" or (outcome == "duplicate" and sale_of(known) != sale_of(order)):
-                message = "Its lines, money or payment differ from those first given."
-                message += " It is on hold." if outcome == "held" else ""
-                outcome = "conflict"
-        error = {"error": {"code": "id_taken", "message": message}}
-        return {"outcome": outcome} | (error if outcome == "conflict" else {})
+            effect = apply_news(conn, outbox, News(order.id, order), actor)
+            if effect == "updated" or (effect == "duplicate" and sale_of(known) == sale_of(order)):
+                return {"id": order.id, "outcome": effect}
+            message = "Its lines, money or payment differ from those first given."
+            message += " It is on hold." if effect == "held" else ""
+        error: Reason = {"code": "id_taken", "message": message}
+        return {"id": order.id, "outcome": "conflict", "error": error}
 
-    def judge_all(conn: sa.Connection, outbox: Outbox) -> list[Row]:
+    def judge_all(conn: sa.Connection, outbox: Outbox) -> list[ReportOutcome]:
         holds = {CHANGED: "A file shows it as partly shipped, partly refunded or edited."}
         for order_id in changed if source else ():
-            if stored(conn, order_id)[0]:
-                hear(conn, outbox, News(order_id, holds=holds), actor)
-        return [{"id": order.id} | judge(conn, outbox, order) for order in orders]
+            if find_order(conn, order_id)[0]:
+                apply_news(conn, outbox, News(order_id, holds=holds), actor)
+        return [judge(conn, outbox, order) for order in orders]
 
     await engine.catch_up()
-    return await engine.board.write(judge_all)
+    return await engine.write(judge_all)
 
 
-def stored(conn: sa.Connection, order_id: str) -> tuple[Row | None, Order | None]:
-    """The order's case as last archived, and the order, unless that is erased or damaged."""
-    for case in rows.fetch(conn, cases.c.key, [CaseKey(ORDER.name, order_id).text]):
-        try:
-            return case, Order.model_validate_json(case["input"] or "")
-        except ValidationError:
-            return case, None
-    return None, None
-
-
-def hear(conn: sa.Connection, outbox: Outbox, news: News, actor: str) -> Outcome:
+def apply_news(conn: sa.Connection, outbox: Outbox, news: News, actor: str) -> Effect:
     """News of an order that has been revised concerns its revision."""
     order_id, sales, said = news.order_id, [], news.order
     while True:
-        case, known = stored(conn, order_id)
+        case, known = find_order(conn, order_id)
         sales.append(known and sale_of(known))
         warehouse = Warehouse(conn, outbox, [order_id])
-        row = warehouse.order(order_id, case["run"] if case else 1)
-        if not row["replaced_by"]:
+        row = warehouse.order(order_id, case.run if case else 1)
+        if not row.replaced_by:
             break
-        order_id = row["replaced_by"]
-    if row["cancelled"] or all_gone(row) or (known and known.source_status):
-        if row["holds"]:  # placed before the order itself came
-            warehouse.lift(row, row["holds"])
+        order_id = row.replaced_by
+    if row.cancelled or row.all_shipped() or (known and known.source_status):
+        if row.holds:  # placed before the order itself came
+            warehouse.lift(row, row.holds)
             warehouse.save()
         return "duplicate"
 
-    holds, signals = dict(news.holds), len(outbox.signals)
+    holds, updated = dict(news.holds), False
     ending = "cancelled" if news.deleted else said and said.source_status
     if case and ending:
         try:
@@ -130,36 +119,38 @@ def hear(conn: sa.Connection, outbox: Outbox, news: News, actor: str) -> Outcome
             holds[f"sale:{fingerprint(sale_of(said))}"] = (
                 "Its lines or money changed at its source."
             )
-        is_ahead = case["phase"] not in _BEFORE_PAYMENT
-        awaits_money = not (known.payment.paid or is_ahead or case["status"] == "done")
+        is_ahead = case.phase not in _BEFORE_PAYMENT
+        awaits_money = not (known.payment.paid or is_ahead or case.status == "done")
         # The source's word is for its own amount, and a revision may come to more.
-        owed = Decimal((case["amount"] or "Infinity").partition(" ")[0])
+        owed = Decimal((case.amount or "Infinity").partition(" ")[0])
         if said.payment.paid and awaits_money and (len(sales) == 1 or owed <= (said.total or 0)):
-            say_paid(outbox, case["key"], actor)
-        if said.payment.paid and not known.payment.paid and case["phase"] in GIVEN_UP:
+            signal_paid(outbox, case.key, actor)
+            updated = True
+        if said.payment.paid and not known.payment.paid and case.phase in GIVEN_UP:
             holds["paid_late"] = "It was paid after it had expired. Retry it, or refund it."
         if news.latest and not said.payment.paid and (known.payment.paid or is_ahead):
             holds["unpaid"] = "It is no longer marked as paid at its source."
         if news.new_address and said.ship_to:
-            address = said.ship_to.model_dump(exclude_none=True)
-            warehouse.orders.put(row := row | {"ship_to": address})
-            outbox.note(case["key"], actor, {"type": "address_corrected"})
-        unreadable = [name for name in row["holds"] or () if name.startswith(UNREADABLE)]
+            warehouse.orders.put(row := replace(row, ship_to=as_ship_to(said.ship_to)))
+            outbox.note(case.key, actor, {"type": "address_corrected"})
+            updated = True
+        unreadable = [name for name in row.holds or () if name.startswith(UNREADABLE)]
         if news.latest and unreadable:
             row = warehouse.lift(row, unreadable)
-            outbox.wake(case["key"], actor, {"type": "holds_released", "order": order_id})
-    if row["shipped"] is not None:  # the source is repeating what our own tracking told it
+            outbox.wake(case.key, actor, {"type": "holds_released", "order": order_id})
+            updated = True
+    if row.shipped is not None:  # the source is repeating what our own tracking told it
         holds.pop(PARTLY_SHIPPED, None)
 
     held = False
     for name, message in holds.items():
         code = UNREADABLE if name.startswith(UNREADABLE) else CHANGED
-        if warehouse.hold(warehouse.order(order_id, row["run"]), name, code, message):
+        if warehouse.hold(warehouse.order(order_id, row.run), name, code, message):
             event = {"type": "held", "order": order_id, "code": code, "message": message}
-            outbox.wake(case["key"] if case else "", actor, event)
+            outbox.wake(case.key if case else "", actor, event)
             held = True
     warehouse.save()
-    return "held" if held else "updated" if len(outbox.signals) > signals else "duplicate"
+    return "held" if held else "updated" if updated else "duplicate"
 
 
 def fingerprint(value: object) -> str:
@@ -170,28 +161,27 @@ def _end(
     conn: sa.Connection,
     outbox: Outbox,
     warehouse: Warehouse,
-    row: Row,
-    case: Row,
+    row: OrderRow,
+    case: CaseRow,
     known: Order | None,
     ending: str,
     actor: str,
 ) -> None:
-    key = case["key"]
+    key = case.key
     if ending != "shipped":
-        outbox.cancel(key, actor, cancel_order(conn, outbox, warehouse, row))
+        outbox.cancel(key, actor, mark_cancelled(conn, outbox, warehouse, row))
         return
-    if row["released"] or case["status"] == "done":
+    if row.released or case.status == "done":
         raise Conflict("already_ended", "Here it has failed.")
-    if CANCELLING in (row["holds"] or ()):
+    if row.has_hold(CANCELLING):
         raise Conflict(CANCELLING, "Here its rest is being cancelled.")
-    if not known or (known.payment.method != "prepaid" and case["phase"] != "fulfillment"):
+    if not known or (known.payment.method != "prepaid" and case.phase != "fulfillment"):
         raise Conflict("not_ready", "Here its payment is not settled.")
     # What is reserved has left the shelves. One that has reserved nothing now never will.
-    lines = warehouse.ship(warehouse.unqueue(row) | {"wanted": row["wanted"] or {}}, AT_SOURCE)
-    shipment = {"id": AT_SOURCE, "carrier": None, "tracking": None, "lines": lines}
-    event = {"type": "shipment"} | shipping.view(shipment)
+    shipment = warehouse.ship(replace(warehouse.unqueue(row), wanted=row.wanted or {}), AT_SOURCE)
+    event = {"type": "shipment", **shipment_answer(shipment)}
     outbox.wake(key, actor, event, name="paid", payload=True)
-    if case["status"] == "parked":
+    if case.status == "parked":
         outbox.resume(key, actor)
 
 

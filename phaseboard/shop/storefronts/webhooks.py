@@ -1,6 +1,5 @@
 """Takes in the webhooks of Shopify and WooCommerce, in any order and however often they come."""
 
-import hmac
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -12,20 +11,26 @@ import sqlalchemy as sa
 import structlog
 from pydantic import BaseModel
 
-from phaseboard.blackboard.outbox import Outbox
-from phaseboard.contracts.errors import Conflict, Invalid
-from phaseboard.engine.engine import Engine
-from phaseboard.shop.orders import views as orders
+from phaseboard import Conflict, Invalid
+from phaseboard.ext.cases import Caller, Engine, Outbox
+from phaseboard.ext.sql import LockedRows
 from phaseboard.shop.orders.details import readable
 from phaseboard.shop.orders.model import Id, Order
+from phaseboard.shop.orders.register import find_order
+from phaseboard.shop.orders.views import submission
 from phaseboard.shop.orders.workflow import ORDER
-from phaseboard.shop.refunds import credits
+from phaseboard.shop.refunds.credits import Refund
+from phaseboard.shop.refunds.operations import refund_order
 from phaseboard.shop.storefronts import shopify, woocommerce
-from phaseboard.shop.storefronts import updates as sources
 from phaseboard.shop.storefronts.statuses import as_invalid, order_id
-from phaseboard.shop.storefronts.updates import PARTLY_SHIPPED, UNREADABLE, News
-from phaseboard.shop.tables import source_orders
-from phaseboard.storage.rows import Ledger, Row
+from phaseboard.shop.storefronts.tables import SourceOrderRow, source_orders
+from phaseboard.shop.storefronts.updates import (
+    PARTLY_SHIPPED,
+    UNREADABLE,
+    News,
+    apply_news,
+    fingerprint,
+)
 
 # Shopify waits five seconds for an answer.
 SETTLE_SECONDS = 2
@@ -96,7 +101,7 @@ def from_shopify(shop: str, topic: str, payload: Payload) -> Delivery | None:
     if edits := [
         item for item in head.line_items if item.current_quantity not in (None, item.quantity)
     ]:
-        news.holds[f"edit:{sources.fingerprint(edits)}"] = "Its lines were edited at its source."
+        news.holds[f"edit:{fingerprint(edits)}"] = "Its lines were edited at its source."
         placed["line_items"] = [item | {"current_quantity": None} for item in placed["line_items"]]
     _read(news, lambda: shopify.from_shopify(placed, shop))
     return Delivery(head.id, news, head.updated_at, _shopify_refunds(refunds))
@@ -120,9 +125,9 @@ def from_woocommerce(shop: str, topic: str, payload: Payload) -> Delivery | None
 
 async def receive(engine: Engine, shop: str, delivery: Delivery) -> str:
     """What came of it: accepted, duplicate, updated, held, or kept until its order comes."""
-    actor = f"shop:{shop}"
+    caller = Caller(f"shop:{shop}", "submitter")
     await engine.catch_up()
-    outcome, known_as, refunds = await engine.board.write(_receive, engine, shop, delivery, actor)
+    outcome, known_as, refunds = await engine.write(_receive, engine, shop, delivery, caller.name)
     if outcome == "held":
         log.warning("order_held", order=known_as)
     found = (
@@ -135,8 +140,8 @@ async def receive(engine: Engine, shop: str, delivery: Delivery) -> str:
             if Decimal(amount) and currency == order.currency and order.payment.method != "card":
                 # Cancelled, or not yet paid for. The order's next webhook tries again.
                 with suppress(Conflict, Invalid), as_invalid():
-                    refund = credits.Refund(id=f"source-{id}", amount=Decimal(amount))
-                    await credits.open_credit(engine, order.id, refund, actor)
+                    refund = Refund(id=f"source-{id}", amount=Decimal(amount))
+                    await refund_order(engine, caller, order.id, refund)
     return outcome
 
 
@@ -144,47 +149,46 @@ def _receive(
     conn: sa.Connection, outbox: Outbox, engine: Engine, shop: str, delivery: Delivery, actor: str
 ) -> tuple[str, str | None, dict[str, str]]:
     key = f"{shop}/{delivery.inner_id}"
-    ledger = Ledger(conn, source_orders.c.id, [key])
-    blank: Row = {"id": key, "order_id": None, "updated_ms": 0, "address_digest": None}
-    heard: Row = dict(ledger.get(key) or blank | {"refunds": {}, "deleted": False})
-    heard["refunds"] = heard["refunds"] | delivery.refunds
-    heard["deleted"] |= delivery.deleted
-    heard["order_id"] = heard["order_id"] or (delivery.news and delivery.news.order_id)
+    locked = LockedRows(conn, SourceOrderRow, source_orders.c.id, [key])
+    row = locked.get(key) or SourceOrderRow(key)
+    row.refunds = row.refunds | delivery.refunds
+    row.deleted |= delivery.deleted
+    row.order_id = row.order_id or (delivery.news.order_id if delivery.news else None)
     outcome = "kept"
-    if heard["order_id"]:
-        news = replace(delivery.news or News(""), order_id=heard["order_id"])
+    if row.order_id:
+        news = replace(delivery.news or News(""), order_id=row.order_id)
         at = delivery.updated_at
         at_ms = int(at.replace(tzinfo=at.tzinfo or UTC).timestamp() * 1000) if at else 0
-        case, known = sources.stored(conn, news.order_id)
-        if case and at and at_ms < heard["updated_ms"]:
+        case, known = find_order(conn, news.order_id)
+        if case and at and at_ms < row.updated_ms:
             news = News(news.order_id)  # a later one has already told all
         # With a file's order, nothing shows that the first webhook is the later of the two.
-        news.latest = at_ms > heard["updated_ms"] > 0
-        heard["updated_ms"] = max(at_ms, heard["updated_ms"])
+        news.latest = at_ms > row.updated_ms > 0
+        row.updated_ms = max(at_ms, row.updated_ms)
         accepted = False
         if order := news.order:
             digest = _address_digest(engine, order)
-            last = heard["address_digest"] or _address_digest(engine, known or order)
-            news.new_address, heard["address_digest"] = digest != last, digest
+            last = row.address_digest or _address_digest(engine, known or order)
+            news.new_address, row.address_digest = digest != last, digest
             if not case:
-                accepted = outbox.accept([orders.submission(engine, order, actor)]) == ["accepted"]
-        news.deleted = heard["deleted"]
+                accepted = outbox.accept([submission(engine, order, actor)]) == ["accepted"]
+        news.deleted = row.deleted
         news.holds = news.holds | {
             f"refund:{id}": f"It was refunded {amount.strip()} at its source."
-            for id, amount in heard["refunds"].items()
+            for id, amount in row.refunds.items()
         }
-        outcome = sources.hear(conn, outbox, news, actor)
+        outcome = apply_news(conn, outbox, news, actor)
         outcome = "accepted" if accepted and outcome != "held" else outcome
-    ledger.put(heard)
-    ledger.save()
-    return outcome, heard["order_id"], heard["refunds"]
+    locked.put(row)
+    locked.save()
+    return outcome, row.order_id, row.refunds
 
 
 def _read(news: News, read: Callable[[], Order]) -> None:
     try:
         news.order = read()
     except Invalid as error:
-        name = f"{UNREADABLE}:{sources.fingerprint(error.message)}"
+        name = f"{UNREADABLE}:{fingerprint(error.message)}"
         news.holds[name] = f"Its source sent it in a form that cannot be taken: {error}"
 
 
@@ -195,4 +199,4 @@ def _shopify_refunds(refunds: list[shopify.ShopifyRefund]) -> dict[str, str]:
 def _address_digest(engine: Engine, order: Order) -> str:
     """Keyed, so that it gives nothing away once the order's personal data is erased."""
     address = order.ship_to.model_dump_json() if order.ship_to else ""
-    return hmac.digest(engine.board.config.audit_key, address.encode(), "sha256")[:16].hex()
+    return engine.keyed_digest(address)[:16].hex()

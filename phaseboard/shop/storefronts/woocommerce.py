@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from phaseboard.ext.values import from_minor
 from phaseboard.shop.orders.model import Id, Order, Quantity
 from phaseboard.shop.orders.money import MAX_AMOUNT, Amount, Currency, to_minor
-from phaseboard.shop.storefronts import statuses as sources
+from phaseboard.shop.storefronts import statuses
 from phaseboard.shop.storefronts.statuses import Typed
 
 _ZERO = Decimal(0)
@@ -70,14 +70,14 @@ class _Order(_Refunds):
 
 def from_woocommerce(payload: Mapping[str, Any], shop: str) -> Order:
     """Raises `Invalid` if the order cannot be taken as it is."""
-    with sources.as_invalid():
+    with statuses.as_invalid():
         source = _Order.model_validate(payload)
     currency = source.currency
 
     def rounded(amount: Decimal) -> Decimal:
         return from_minor(to_minor(amount, currency), currency)
 
-    status, paid, _ = sources.standing(
+    status, paid, _ = statuses.standing(
         {"status": source.status}, {"partly refunded": bool(source.refunds)}
     )
     # Cash on delivery is "processing" before any money has come, and is meant to ship.
@@ -92,7 +92,7 @@ def from_woocommerce(payload: Mapping[str, Any], shop: str) -> Order:
     if not source.total_tax or abs(tax - source.total_tax) > slack:
         tax = source.total_tax
     order = {
-        "id": sources.order_id(shop, source.number),
+        "id": statuses.order_id(shop, source.number),
         "currency": currency,
         "customer": {
             "id": source.customer_id or None,
@@ -101,13 +101,13 @@ def from_woocommerce(payload: Mapping[str, Any], shop: str) -> Order:
         },
         "lines": [
             {
-                "sku": sources.sku_or_id(line.name, line.sku, line.variation_id, line.product_id),
+                "sku": statuses.sku_or_id(line.name, line.sku, line.variation_id, line.product_id),
                 "quantity": line.quantity,
-                "unit_price": sources.price_each(
+                "unit_price": statuses.price_each(
                     rounded(max(line.subtotal, line.total)), line.quantity
                 ),
                 "discount": max(rounded(line.subtotal) - rounded(line.total), _ZERO),
-                "name": sources.one_line(html.unescape(line.name or "")),
+                "name": statuses.one_line(html.unescape(line.name or "")),
             }
             for line in source.line_items
         ],
@@ -132,11 +132,11 @@ def from_woocommerce(payload: Mapping[str, Any], shop: str) -> Order:
         "total": source.total,
         "source_status": status,
     }
-    return sources.first_that_adds_up(order, [{}])
+    return statuses.first_that_adds_up(order, [{}])
 
 
 def refunds_from_woocommerce(payload: Mapping[str, Any]) -> dict[str, Decimal]:
     """The amount of each refund on the order so far, by the refund's id."""
-    with sources.as_invalid():
+    with statuses.as_invalid():
         refunds = _Refunds.model_validate(payload).refunds
     return {refund.id: abs(refund.total) for refund in refunds if refund.id}

@@ -1,14 +1,12 @@
 """The validation agent: checks an order, prices it and gives it a dispatch date."""
 
-from phaseboard.contracts.errors import Refused
-from phaseboard.phases.case import Case, Reason
+from phaseboard import Case, Reason, Refused, Tools
 from phaseboard.shop.orders.model import Order
 from phaseboard.shop.orders.refusals import turned_down
 from phaseboard.shop.orders.rules import dispatch_date
-from phaseboard.shop.orders.workflow import Validated
+from phaseboard.shop.orders.workflow import ThisOrder, Validated
 from phaseboard.shop.policy import Policy
-from phaseboard.shop.validation.tools import ThisOrder, apply_discount, check_order
-from phaseboard.tools.executor import Tools
+from phaseboard.shop.validation.tools import apply_discount, check_order
 
 _ENDED_AT_SOURCE = {
     "cancelled": "The order was cancelled at its source.",

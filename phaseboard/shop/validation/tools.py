@@ -2,26 +2,25 @@
 
 from decimal import Decimal
 
+import msgspec
 import sqlalchemy as sa
-from pydantic import BaseModel, ConfigDict
 
-from phaseboard.contracts.errors import Invalid, Refused
-from phaseboard.contracts.interrupts import Park
-from phaseboard.shop import tables
+from phaseboard import Call, Invalid, Park, Refused, batch_tool
+from phaseboard.ext.cases import Engine
+from phaseboard.ext.sql import load
+from phaseboard.shop.inventory.tables import CustomerRow, customers, products
+from phaseboard.shop.orders import tables
 from phaseboard.shop.orders.model import Order, Product
 from phaseboard.shop.orders.pricing import Priced, price
 from phaseboard.shop.orders.rules import VolumeDiscount
+from phaseboard.shop.orders.workflow import ThisOrder
 from phaseboard.shop.policy import Policy
-from phaseboard.storage import rows
-from phaseboard.storage.database import Database
-from phaseboard.tools.call import Call
-from phaseboard.tools.tool import batch_tool
 
 
-class ThisOrder(BaseModel):
-    """No arguments: the tool acts on the case that calls it, and can be aimed at no other."""
-
-    model_config = ConfigDict(extra="forbid")
+class _Price(msgspec.Struct, gc=False):
+    sku: str
+    price: str
+    currency: str
 
 
 @batch_tool(read_only=True)
@@ -36,6 +35,9 @@ async def apply_discount(calls: list[Call[ThisOrder]]) -> list[Priced | BaseExce
     return await _check(calls, calls[0].use(Policy).volume_discount)
 
 
+VALIDATION_TOOLS = (check_order, apply_discount)
+
+
 async def _check(
     calls: list[Call[ThisOrder]], discount: VolumeDiscount | None
 ) -> list[Priced | BaseException]:
@@ -47,15 +49,15 @@ async def _check(
         refused = {cases[i].id: i for i, each in enumerate(outcomes) if isinstance(each, Refused)}
         # One that has reserved passed this check before the board lost track of it. It may have
         # been charged or shipped, so it must not simply fail.
-        for row in rows.fetch(conn, tables.orders.c.id, refused, "id", "run", "wanted"):
-            index = refused[row["id"]]
-            if row["run"] == cases[index].run and row["wanted"] is not None:
+        for row in load(conn, tables.OrderRow, tables.orders.c.id, refused):
+            index = refused[row.id]
+            if row.run == cases[index].run and row.wanted is not None:
                 [again] = price_orders(conn, [orders[index]], discount, check_customers=False)
                 parks = isinstance(again, Refused) and Park(again.code, again.message)
                 outcomes[index] = parks or again
         return outcomes
 
-    return await calls[0].use(Database).read(check)
+    return await calls[0].use(Engine).read(check)
 
 
 def price_orders(
@@ -66,13 +68,11 @@ def price_orders(
 ) -> list[Priced | BaseException]:
     skus = {line.sku for order in orders for line in order.lines}
     catalog = {
-        row["sku"]: Product.model_construct(price=Decimal(row["price"]), currency=row["currency"])  # type: ignore[call-arg]
-        for row in rows.fetch(conn, tables.products.c.sku, skus, "sku", "price", "currency")
+        row.sku: Product.model_construct(price=Decimal(row.price), currency=row.currency)  # type: ignore[call-arg]
+        for row in load(conn, _Price, products.c.sku, skus)
     }
     names = {name for order in orders for name in _names(order) if check_customers}
-    blocked = {
-        row["id"] for row in rows.fetch(conn, tables.customers.c.id, names) if row["blocked"]
-    }
+    blocked = {row.id for row in load(conn, CustomerRow, customers.c.id, names) if row.blocked}
 
     def outcome(order: Order) -> Priced | BaseException:
         if blocked and not blocked.isdisjoint(_names(order)):

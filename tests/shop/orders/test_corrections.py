@@ -90,7 +90,7 @@ def test_an_unpaid_order_waits_until_it_is_marked_paid(shop):
 
 
 def test_all_that_failed_for_one_reason_is_retried_oldest_first(shop, monkeypatch):
-    monkeypatch.setattr("phaseboard.shop.orders.corrections.RETRY_PAGE", 2)
+    monkeypatch.setattr("phaseboard.shop.orders.operations.RETRY_PAGE", 2)
     shop.stock_up(MUG=0)
     orders = [shop.buy("C", lines(MUG=1)), shop.buy("B", lines(MUG=1), "prepaid")]
     orders += [shop.buy("A", lines(MUG=1)), shop.buy("other", lines(CUP=1))]

@@ -12,7 +12,7 @@ from phaseboard.client import Client
 from phaseboard.engine.access import Caller
 from phaseboard.engine.approvals import decide
 from phaseboard.shop.inventory import catalog
-from phaseboard.shop.validation import agent as validation
+from phaseboard.shop.validation.agent import validate
 from phaseboard.testing import crash_at_every_step
 from tests.support.promises import check_board, check_system
 from tests.support.servers import eventually
@@ -62,13 +62,13 @@ def test_every_crash_ends_in_one_charge_and_one_shipment():
 
 
 def test_no_agent_acts_on_an_order_while_its_validation_is_slow(monkeypatch):
-    validate, verdict_due = validation.validate, asyncio.Event()
+    verdict_due = asyncio.Event()
 
     async def slow(case, tools):
         await verdict_due.wait()
         return await validate(case, tools)
 
-    monkeypatch.setattr(validation, "validate", slow)
+    monkeypatch.setattr("phaseboard.shop.app.validate", slow)
     with shop_board() as board:
         board.wait(board.engine.board.write(catalog.block_customer, "c7", True, "test"))
         case = board.submit(order(1) | {"customer": {"id": "c7"}}, id="1", workflow="order")

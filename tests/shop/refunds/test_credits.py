@@ -1,10 +1,12 @@
 from phaseboard.agents.worker import Worker
 from phaseboard.client import Client
 from phaseboard.contracts.errors import Outage, Refused
+from phaseboard.ext.cases import Caller
 from phaseboard.shop.books.reconcile import reconcile
 from phaseboard.shop.payment.providers.provider import Provider
 from phaseboard.shop.payment.providers.sandbox import Sandbox
-from phaseboard.shop.refunds import credits
+from phaseboard.shop.refunds.credits import Return
+from phaseboard.shop.refunds.operations import take_return
 from phaseboard.testing import crash_at_every_step
 from tests.support import shops
 from tests.support.promises import check_board
@@ -192,8 +194,8 @@ def test_a_return_restocks_and_refunds_once_wherever_its_agents_crash():
         shops.buy(board, "A")
         worked = [board.wait(Worker(board.engine, name).step()) for name in AGENTS]
         assert worked == [1] * 4  # by agents that do not crash
-        back = credits.Return(id="1", restock=True)
-        board.wait(credits.open_credit(board.engine, "A", back, "clerk"))
+        back = Return(id="1", restock=True)
+        board.wait(take_return(board.engine, Caller("clerk", "submitter"), "A", back))
         board.settle()
         board.case("A/1", "order_return").expect("credited")
         assert (shops.stock(board), board.wait(reconcile(board.engine))) == ((10, 0), [])

@@ -23,6 +23,10 @@ class Intent:
     message: str = ""
     order_id: str = ""  # empty unless this installation prepared it
 
+    @property
+    def charged_minor(self) -> int:
+        return self.amount_minor if self.state == "succeeded" else 0
+
 
 class Provider(ABC):
     @abstractmethod

@@ -13,15 +13,14 @@ from urllib.parse import quote
 import aiohttp
 import stripe
 
-from phaseboard.blackboard import tables
-from phaseboard.contracts.errors import NotFound, Outage, Refused
-from phaseboard.contracts.interrupts import Park
+from phaseboard import Database, NotFound, Outage, Park, Refused
+from phaseboard.ext.cases import installation_id
 from phaseboard.ext.values import decimals
 from phaseboard.shop.orders.money import format_minor
 from phaseboard.shop.payment.providers.provider import Intent, Provider, State
-from phaseboard.storage import rows
-from phaseboard.storage.database import Database
-from phaseboard.storage.rows import Row
+
+# A request or an object in Stripe's own JSON.
+Json = dict[str, Any]
 
 TIMEOUT_SECONDS = 30
 CONNECTIONS = 512
@@ -140,7 +139,7 @@ class Stripe(Provider):
         if self._client:
             await self._http.close_async()  # type: ignore[no-untyped-call]
 
-    async def _send(self, method: str, path: str, **params: Any) -> Row:
+    async def _send(self, method: str, path: str, **params: Any) -> Json:
         """Turns all but Stripe's verdict on the request itself into an Outage.
 
         The request is a raw one, because the library's objects would more than double its cost.
@@ -160,7 +159,7 @@ class Stripe(Provider):
             raise Outage("provider_down", f"Stripe {cause}.") from error
         return dict(answer.data)
 
-    async def _once(self, path: str, params: Row, key: str, *, harmless: bool = True) -> Row:
+    async def _once(self, path: str, params: Json, key: str, *, harmless: bool = True) -> Json:
         """Stripe replays an error for a day too. Past one, go on to the next key of a fixed series.
 
         A 500 may have had an effect, so it is passed only where a repeat is `harmless`.
@@ -176,10 +175,10 @@ class Stripe(Provider):
                 if not replayed or (tries := tries + 1) == KEY_TRIES:
                     raise
 
-    async def _all(self, path: str, **params: str) -> list[Row]:
+    async def _all(self, path: str, **params: str) -> list[Json]:
         return [each async for page in self._pages(path, **params) for each in page]
 
-    async def _pages(self, path: str, **params: Any) -> AsyncIterator[list[Row]]:
+    async def _pages(self, path: str, **params: Any) -> AsyncIterator[list[Json]]:
         while True:
             page = await self._send("get", path, limit=100, **params)
             yield (found := page["data"])
@@ -188,17 +187,16 @@ class Stripe(Provider):
             after = page.get("next_page")  # only a search has one
             params |= {"page": after} if after else {"starting_after": found[-1]["id"]}
 
-    async def _refunds(self, intent_id: str) -> list[Row]:
+    async def _refunds(self, intent_id: str) -> list[Json]:
         return await self._all("refunds", payment_intent=intent_id)
 
     async def _mark(self, text: str) -> str:
-        """Short, plain, and unlike that of another shop's order 1001 on the same account."""
+        """A digest of the text and this installation, as other shops may share the account."""
         if not self._installation:
-            [fact] = await self._database.read(rows.fetch, tables.facts.c.name, ["installation"])
-            self._installation = fact["value"]
+            self._installation = await self._database.read(installation_id)
         return hashlib.sha256(f"{self._installation} {text}".encode()).hexdigest()
 
-    async def _intent(self, found: Row) -> Intent:
+    async def _intent(self, found: Json) -> Intent:
         currency, order_id = found["currency"].upper(), _noted(found, "order_id")
         ours = _noted(found, "phaseboard") == await self._mark(order_id)
         state, failure = _STATES.get(found["status"], "processing"), found.get("last_payment_error")
@@ -247,7 +245,7 @@ def _path(intent_id: str) -> str:
     return f"payment_intents/{quote(intent_id, safe='')}"
 
 
-def _noted(thing: Row, name: str) -> str:
+def _noted(thing: Json, name: str) -> str:
     return str((thing.get("metadata") or {}).get(name, ""))
 
 
