@@ -1,52 +1,21 @@
 """The forms that enter an order, correct it, and retry those that failed."""
 
-from collections.abc import Sequence
-from typing import Any
-
-import sqlalchemy as sa
 from pydantic import ValidationError
 
-from phaseboard import Case, Error, Invalid
-from phaseboard.blackboard import queries
+from phaseboard import Error, Invalid
 from phaseboard.ext.pages import Done, Pages, View, Visit, case_url, counted, message_of
 from phaseboard.shop.inventory.operations import list_products
-from phaseboard.shop.orders import details, operations
+from phaseboard.shop.orders import operations
 from phaseboard.shop.orders.forms import ORDER_PAGE, lines_of
 from phaseboard.shop.orders.model import Address, Order
 from phaseboard.shop.orders.register import order_key
 from phaseboard.shop.orders.revisions import Revision
-from phaseboard.shop.orders.workflow import ORDER
 
 order_pages = Pages()
 
-RECENT_ORDERS = 5
 SUGGESTED_PRODUCTS = 500
 BLANK_LINES = 3
 SETTLE_SECONDS = 1
-
-
-def is_order(visit: Visit, workflow: str) -> bool:
-    return bool(visit.site.shop) and workflow == ORDER.name
-
-
-def backgrounds(conn: sa.Connection, cases: Sequence[Case[Order]]) -> dict[str, dict[str, Any]]:
-    """For each order that waits for approval: the order, and its customer's recent ones."""
-    found = {}
-    for case in cases:
-        if (order := details.readable(case)) and ORDER.labels:
-            recent = [
-                row
-                for customer in ORDER.labels(order)["customer"]
-                for row in queries.search(
-                    conn,
-                    queries.Search(
-                        ORDER.name, labels={"customer": customer}, limit=RECENT_ORDERS + 1
-                    ),
-                ).items
-                if row.key != case.key
-            ]
-            found[case.id] = {"order": order, "recent": recent[:RECENT_ORDERS]}
-    return found
 
 
 @order_pages.get("/new-order", operations.submit_order.permission)
