@@ -1,11 +1,12 @@
-"""Arguments and options that the commands of several features share."""
+"""What the commands of several features share: options, and lines and addresses as text."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from phaseboard import Invalid
+from phaseboard.client import Goods, ShipTo
 
 Id = Annotated[str, Argument(metavar="ID", help="The order's id.")]
 Lines = Annotated[list[str] | None, Argument(metavar="[SKU=QUANTITY]...", show_default=False)]
@@ -31,6 +32,10 @@ def parse_lines(lines: list[str] | None) -> list[dict[str, Any]] | None:
     return parsed or None
 
 
-def describe_lines(lines: Iterable[Mapping[str, Any]]) -> str:
+def describe_lines(lines: Iterable[Goods]) -> str:
     """As "2 x MUG, 1 x TEA"."""
     return ", ".join(f"{line['quantity']} x {line['sku']}" for line in lines)
+
+
+def describe_address(address: ShipTo | None) -> str:
+    return ", ".join(map(str, (address or {}).values()))

@@ -89,8 +89,8 @@ def reconcile(
     if as_json:
         say_json({"findings": findings})
     elif findings:
-        columns = ("ledger", "subject", "message")
-        say_table(["LEDGER", "OF", "DISAGREEMENT"], ([f[c] for c in columns] for f in findings))
+        rows = ([f["ledger"], f["subject"], f["message"]] for f in findings)
+        say_table(["LEDGER", "OF", "DISAGREEMENT"], rows)
     else:
         say("Orders, stock, payments and the provider agree.")
     raise Exit(1 if findings else 0)

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
 from phaseboard import Invalid
+from phaseboard.client import Pick
 from phaseboard.ext.commands import (
     AsJson,
     Data,
@@ -15,7 +16,7 @@ from phaseboard.ext.commands import (
     say_json,
     say_table,
 )
-from phaseboard.shop.options import Id, Limit, Lines, describe_lines, parse_lines
+from phaseboard.shop.options import Id, Limit, Lines, describe_address, describe_lines, parse_lines
 
 
 def picks(limit: Limit = 0, as_json: AsJson = False, data: Data = None) -> None:
@@ -30,10 +31,10 @@ def picks(limit: Limit = 0, as_json: AsJson = False, data: Data = None) -> None:
         say("Nothing to pick.")
 
 
-def _say_picks(orders: list[dict[str, Any]]) -> None:
+def _say_picks(orders: list[Pick]) -> None:
     totals = Counter[tuple[str, str]]()
     for order in orders:
-        address = ", ".join((order["ship_to"] or {}).values())
+        address = describe_address(order["ship_to"])
         say(f"{order['id']}, due {order['dispatch_date']}: {address}".rstrip(": "))
         if order["missing_address"]:
             say("  ! The address is missing or incomplete.")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -71,7 +71,7 @@ def stock(
         warn(f"These are the first {limit}. --limit 0 lists all.")
 
 
-def _say_stock(products: Iterable[Mapping[str, Any]]) -> None:
+def _say_stock(products: Iterable[Mapping[str, object]]) -> None:
     columns = ("sku", "name", "on_hand", "reserved", "available", "awaited")
     header = [name.replace("_", " ").upper() for name in columns]
     say_table(header, ([product[name] for name in columns] for product in products))

@@ -1,12 +1,12 @@
 """Commands that show, steer and correct orders. With --workflow, the first four serve any case."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from phaseboard.client import Progress
+from phaseboard.client import OrderDetail, Progress
 from phaseboard.ext.commands import (
     AsJson,
     Data,
@@ -20,18 +20,13 @@ from phaseboard.ext.commands import (
     say_table,
     warn,
 )
-from phaseboard.shop.options import Id, Limit, Money, Text, parse_lines
+from phaseboard.shop.options import Id, Limit, Money, Text, describe_address, parse_lines
 
 Workflow = Annotated[
     str | None, Option(metavar="NAME", help="Act on cases of this workflow instead of orders.")
 ]
 
 PAGE = 200
-TABLES = {
-    "lines": ("sku", "name", "quantity", "amount"),
-    "shipments": ("id", "at", "carrier", "tracking"),
-    "credits": ("id", "kind", "amount", "state"),
-}
 PAYMENT = "{method}, {charged} charged, {refunded} refunded"
 
 
@@ -65,12 +60,13 @@ def list_orders(
 
 def show(id: Id, workflow: Workflow = None, as_json: AsJson = False, data: Data = None) -> None:
     with connect(data) as client:
-        case: Any = client.case(workflow, id) if workflow else client.order_detail(id)
+        order = None if workflow else client.order_detail(id)
+        case = order or client.case(str(workflow), id)
         events = client.events(id, workflow=workflow)
     if as_json:
         say_json({**case, "events": events})
     else:
-        (say_case if workflow else _say_order)(case)
+        _say_order(order) if order else say_case(case)
         say_history(events)
 
 
@@ -105,7 +101,7 @@ def address(
         now = client.order_detail(id)["ship_to"] or {}
         if parts:
             now = client.correct_address(id, now | parts)
-    say(f"{id} ships to: {', '.join(now.values()) or 'no address'}")
+    say(f"{id} ships to: {describe_address(now) or 'no address'}")
 
 
 def paid(id: Id, data: Data = None) -> None:
@@ -151,22 +147,28 @@ def _total(case: Mapping[str, object]) -> str:
     return f"{case['total']} {case['currency']}" if case.get("total") else ""
 
 
-def _say_order(order: Any) -> None:
+def _say_order(order: OrderDetail) -> None:
     facts = {
         "Order": order["id"],
         **case_facts(order),
         "Total": _total(order),
         "Payment": order["payment"] and PAYMENT.format_map(order["payment"]),
         "Dispatch": order["dispatch_date"],
-        "Ship to": ", ".join((order["ship_to"] or {}).values()),
+        "Ship to": describe_address(order["ship_to"]),
         "On hold": " ".join(hold["message"] for hold in order["holds"]),
         "Replaces": order["replaces"],
         "Replaced by": order["replaced_by"],
         "Tools": ", ".join(order["approved_tools"]),
     }
     say_table(None, ((name, value) for name, value in facts.items() if value))
-    for table, columns in TABLES.items():
-        if order[table]:
-            say()
-            header = [table.upper(), *(name.upper() for name in columns[1:])]
-            say_table(header, ([each[name] for name in columns] for each in order[table]))
+    _say_rows("lines", order["lines"], "sku", "name", "quantity", "amount")
+    _say_rows("shipments", order["shipments"], "id", "at", "carrier", "tracking")
+    _say_rows("credits", order["credits"], "id", "kind", "amount", "state")
+
+
+def _say_rows(title: str, rows: Sequence[Mapping[str, object]], *columns: str) -> None:
+    """The title stands in for the first column's heading."""
+    if rows:
+        say()
+        header = [name.upper() for name in (title, *columns[1:])]
+        say_table(header, ([row[name] for name in columns] for row in rows))
