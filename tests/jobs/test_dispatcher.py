@@ -56,6 +56,9 @@ def test_two_processes_share_the_jobs_and_report_a_discrepancy(tmp_path, postgre
             [finding] = wait(reconciliation.latest(engine))["findings"]
             assert told == {"count": 1} and "MUG: on_hand is 7, but 30" in finding
             assert sorted(each["id"] for each in heard("order.confirmation")) == ids
+            first = wait(engine.read(reconciliation.RECONCILE.recent, limit=1))
+            second = wait(engine.read(reconciliation.RECONCILE.recent, first.next, 1))
+            assert first.items[0].created_ms > second.items[0].created_ms
             assert (system.stop("jobs"), system.stop("jobs#2")) == (0, 0)
 
 
