@@ -25,6 +25,7 @@ from phaseboard.engine.app import App
 from phaseboard.engine.approvals import list_approvals
 from phaseboard.engine.engine import Engine
 from phaseboard.storage import schema
+from phaseboard.storage.app_schemas import Schema
 from phaseboard.storage.database import Database
 from phaseboard.storage.redis_server import RedisServer
 from phaseboard.testing.crashes import CrashInjector
@@ -69,9 +70,14 @@ class TestBoard:
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="phaseboard-")))
             if not database_url:
-                (folder / "board.db").write_bytes(_empty_database())
+                (folder / "board.db").write_bytes(_empty_database(*app.parts(Schema)))
+            if not redis_url:
+                redis = RedisServer(folder)
+                stack.callback(redis.kill)  # a clean stop takes longer than most tests do
+                redis.start()
+                redis_url = redis.url
             self.config = Config(
-                redis_url or stack.enter_context(RedisServer(folder)).url,
+                redis_url,
                 database_url or f"sqlite:///{folder / 'board.db'}",
                 audit_key=b"a key for tests only",
                 partitions=partitions,
@@ -150,6 +156,13 @@ class TestBoard:
     def settle(self) -> None:
         """Work until every case is done, waiting or parked."""
         self.wait(self._settle())
+
+    def run_jobs(self) -> None:
+        """Run the jobs that are due, in this process and with no time limit, and settle."""
+        from phaseboard.jobs.in_process import run_due_jobs  # most Apps have none
+
+        self.wait(run_due_jobs(self.engine))
+        self.settle()
 
     def advance(self, by: timedelta | None = None, /, **units: float) -> None:
         """Move the clock in one jump, as in `advance(hours=24)`, and settle."""
@@ -301,9 +314,9 @@ def crash_at_every_step(
 
 
 @cache
-def _empty_database() -> bytes:
+def _empty_database(*schemas: Schema) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         database = Database(f"sqlite:///{folder}/empty.db")
-        database.transact(schema.migrate)
+        database.alter(schema.migrate, schemas)
         database.close()
         return Path(folder, "empty.db").read_bytes()
