@@ -13,6 +13,8 @@ from phaseboard.cli.output import count, say
 from phaseboard.contracts.changes import breaking_changes
 from phaseboard.contracts.documents import read_contracts
 from phaseboard.contracts.errors import Misconfigured
+from phaseboard.jobs.builtin import kinds_of
+from phaseboard.jobs.events import EventCatalog
 
 _FINDINGS = ("invalid_app", "invalid_tool", "invalid_rule", "invalid_contract")
 
@@ -37,6 +39,8 @@ def check(
             warnings.filterwarnings("ignore", ".*did not travel")  # they are among the notes
             app = setup.app
         declared_by_all(setup.settings)  # for commands that clash
+        kinds_of(app)  # kinds of job
+        EventCatalog(app)  # and webhook events
     except Misconfigured as error:
         if error.code not in _FINDINGS:
             raise

@@ -10,7 +10,7 @@ from typing import Any
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
-from phaseboard.blackboard.records import Entry
+from phaseboard.blackboard.records import CaseKey, Entry
 from phaseboard.engine.app import App
 
 # Only these parts of an event leave. Arguments, outputs and messages may be personal.
@@ -24,7 +24,7 @@ _TROUBLE = ("error", "parked", "deadline_passed")
 
 def spans_of(app: App, key: str, entries: Sequence[Entry], seen: int) -> Iterator[tuple[str, Span]]:
     """The spans that end after the first `seen` entries, each with the name of its service."""
-    workflow, _, case_id = key.partition("/")
+    workflow, case_id = CaseKey.parse(key)
     run = began = entered = visit = 0
     table, events = "", list[Span.Event]()
 

@@ -4,7 +4,7 @@ A batch travels as one JSON parameter. The statement is then the same for any nu
 it is compiled and planned once, and no driver converts values one by one.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, Generic, TypeVar
 
@@ -13,7 +13,6 @@ import sqlalchemy as sa
 
 from phaseboard.storage.database import execute
 
-Row = dict[str, Any]
 # A record is a msgspec.Struct whose fields are named after some of a table's columns.
 R = TypeVar("R", bound=msgspec.Struct)
 Rows = Sequence[msgspec.Struct] | Sequence[Mapping[str, Any]]
@@ -141,61 +140,6 @@ class LockedRows(Generic[R]):
 
     def save(self) -> None:
         """Write all that was put."""
-        insert(self._conn, self._table, [self._added[key] for key in sorted(self._added)])
-        upsert(self._conn, self._table, list(self._changed.values()))
-        self._added, self._changed = {}, {}
-
-
-def fetch(
-    conn: sa.Connection,
-    key: sa.Column[Any],
-    values: Iterable[str],
-    *columns: str,
-    lock: bool = False,
-) -> list[Row]:
-    """The rows whose `key` is among `values`. Locks are taken in key order, so none deadlock."""
-    if not (values := list(values)):
-        return []
-    statement, names, readers = _select(conn.dialect.name, key, columns, lock)
-    stored = execute(conn, statement, _json(values))
-    found = [dict(zip(names, row, strict=True)) for row in stored]
-    for name, read in readers:
-        for row in found:
-            if row[name] is not None:
-                row[name] = read(row[name])
-    return found
-
-
-def page_of(
-    conn: sa.Connection, query: sa.Select[Any], key: sa.Column[Any], after: str, size: int = 500
-) -> list[Row]:
-    page = query.where(key > after).order_by(key).limit(size)
-    return [dict(row) for row in conn.execute(page).mappings()]
-
-
-class Ledger:
-    """Rows of one table, locked for a transaction, changed in memory and written back together.
-
-    A row that does not exist cannot be locked. If two transactions both add it, one fails on
-    the primary key and `Database.write` runs it again.
-    """
-
-    def __init__(self, conn: sa.Connection, key: sa.Column[Any], values: Collection[str]) -> None:
-        self._conn, self._table, self._key = conn, key.table, key.name
-        self.rows = {row[key.name]: row for row in fetch(conn, key, set(values), lock=True)}
-        self._added: dict[str, Row] = {}
-        self._changed: dict[str, Row] = {}
-
-    def get(self, key: str) -> Row | None:
-        return self.rows.get(key)
-
-    def put(self, row: Row) -> None:
-        """Add a row, or say that one from `get` has changed."""
-        key = row[self._key]
-        stored = key in self.rows and key not in self._added
-        (self._changed if stored else self._added)[key] = self.rows[key] = row
-
-    def save(self) -> None:
         insert(self._conn, self._table, [self._added[key] for key in sorted(self._added)])
         upsert(self._conn, self._table, list(self._changed.values()))
         self._added, self._changed = {}, {}

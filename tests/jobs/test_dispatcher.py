@@ -10,8 +10,8 @@ from phaseboard.jobs.settings import JobSettings
 from phaseboard.shop.app import order_app
 from phaseboard.shop.books import job as reconciliation
 from phaseboard.shop.imports import uploads
+from phaseboard.shop.inventory.tables import products
 from phaseboard.shop.settings import ShopSettings
-from phaseboard.shop.tables import products
 from phaseboard.testing import TestBoard
 from tests.support.servers import eventually, free_port
 from tests.support.system import System
