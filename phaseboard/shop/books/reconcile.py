@@ -110,7 +110,7 @@ def _ledgers(conn: sa.Connection) -> Iterator[Finding]:
     for column in (payments.c.order_id, shipments.c.order_id):
         known = sa.exists().where(cases.c.key == order_key("") + column)
         for order_id in conn.scalars(sa.select(column).where(~known).limit(MAX_FINDINGS)):
-            yield Finding(column.table.name, order_id, "There is no such order.")
+            yield Finding(str(column.table.name), order_id, "There is no such order.")
 
     query, key = sa.select(movements), movements.c.id
     for moved in every_page(lambda cursor: page_by_key(conn, _Movement, query, key, cursor, PAGE)):

@@ -10,6 +10,7 @@ from phaseboard.shop.assistant import mail, wording
 from phaseboard.shop.assistant.drafts import Draft
 from phaseboard.shop.assistant.questions import answer_of
 from phaseboard.shop.settings import ShopSettings
+from tests.support.api_server import serving
 from tests.support.promises import check_board
 from tests.support.scripted_models import Script, ScriptedServer
 from tests.support.system import System
@@ -206,3 +207,16 @@ def test_a_shop_drafts_confirms_and_answers_with_commands_and_http_alone(tmp_pat
         assert system.run("ask", "draft-7", "How much?").stdout == "Its total is 12.00 USD.\n"
         assert system.run("ask", "9", "How much?").returncode == 1
     assert not any(word in str(model_server.script.heard) for word in ("Zo", "example.com"))
+
+
+def test_the_client_submits_a_draft_and_asks_a_question(open_assistant):
+    board = open_assistant(drafts="auto")
+    new = {"id": "1", "text": TEXT, "payment": {"method": "invoice"}}
+    asked = {"id": "1", "order_id": "none", "text": "Has it shipped?"}
+    with serving(board) as client:
+        assert client.submit_draft(new)["lines"] is None
+        assert client.ask_question(asked, wait=0)["answer"] is None
+        board.settle()
+        made, answered = client.submit_draft(new), client.ask_question(asked)
+    assert (made["lines"], made["order_id"]) == (json.loads(lines(RIGHT))["lines"], "draft-1")
+    assert (answered["answer"], answered["source"]) == ("No order none was found.", "record")

@@ -4,6 +4,7 @@ from decimal import Decimal
 
 import sqlalchemy as sa
 
+from phaseboard.shop.fulfillment.tables import shipments
 from tests.support.served_shop import at_once, lines, refused
 
 PARTS = ("net", "tax", "shipping", "total")
@@ -110,3 +111,28 @@ def test_text_in_an_export_stays_text(shop, shop_command):
     shop_command("export", "stock", "stock.csv")
     assert "1 unchanged" in shop_command("import", "products", "stock.csv").out
     assert "already exists" in shop_command("export", "stock", "stock.csv", status=2).err
+
+
+def test_a_shipment_of_no_order_is_named(shop):
+    shop.stock_up(MUG=1)
+    shop.sell("A", lines(MUG=1))
+
+    def move_to(conn, order_id):
+        conn.execute(shipments.update().values(order_id=order_id))
+
+    shop.board.engine.database.transact(move_to, "ghost")
+    named = {"ledger": "shipments", "subject": "ghost", "message": "There is no such order."}
+    assert named in shop.client.reconcile()
+    shop.board.engine.database.transact(move_to, "A")
+
+
+def test_exports_and_reconciliation_go_on_past_a_page(shop, monkeypatch):
+    for module in ("exports", "reconcile"):
+        monkeypatch.setattr(f"phaseboard.shop.books.{module}.PAGE", 2)
+    shop.stock_up(MUG=9, PEN=1, TEA=1)
+    for id in "ABCDE":
+        shop.buy(id, lines(MUG=1))
+    for kind in ("orders", "payments"):
+        assert [row["order_id"] for row in shop.export(kind)] == list("ABCDE")
+    assert [row["sku"] for row in shop.export("stock")] == ["MUG", "PEN", "TEA"]
+    assert shop.client.reconcile() == []
