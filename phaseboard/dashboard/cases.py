@@ -7,7 +7,7 @@ from datetime import datetime, time, timedelta, tzinfo
 from starlette.responses import RedirectResponse, Response
 
 from phaseboard.blackboard.queries import Search
-from phaseboard.contracts.statuses import STATUSES
+from phaseboard.contracts.statuses import SETTLED
 from phaseboard.dashboard import panels, timeline
 from phaseboard.dashboard.display import FILTERS, RESERVED
 from phaseboard.dashboard.formats import as_date, case_url, decoded, url, words
@@ -56,7 +56,7 @@ async def show_cases(visit: Visit, name: str) -> View:
         "workflow": workflow,
         "asked": asked,
         "labels": labels,
-        "statuses": STATUSES,
+        "statuses": ("ready", "working", *SETTLED),
         "page": page,
         "list_header": await panels.fill(visit, "list_header", name, rows=page.items),
         "list_actions": await panels.fill(visit, "list_actions", name, rows=page.items),

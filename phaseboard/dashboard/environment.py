@@ -14,6 +14,8 @@ from phaseboard.dashboard.navigation import ICONS
 from phaseboard.engine import access, approvals, cases, controls
 
 FILTERS = "amount case_url compact counted duration facts money number pretty reason unit words"
+# Each page or panel is given these, and they would hide a constant.
+PER_PAGE = ("visit", "now", "shell", "ui", "data")
 # Those that the dashboard's own templates have buttons for.
 OPERATIONS = SimpleNamespace(
     cancel_case=cases.cancel_case,
@@ -52,7 +54,7 @@ def create_environment(
     }
     for each in assets:
         for name, value in each.constants.items():
-            if environment.globals.setdefault(name, value) is not value:
+            if name in PER_PAGE or environment.globals.setdefault(name, value) is not value:
                 message = (
                     f"Templates already have a {name!r}. Rename the constant of {each.folder}."
                 )

@@ -28,25 +28,24 @@ log = structlog.get_logger()
 
 @dataclass(frozen=True)
 class Panel(Part):
-    """Fills a place on the dashboard's own pages with a template, which gets `read`'s as `data`.
+    """Fills a place on the dashboard's own pages. Its template gets what `read` returns as `data`.
 
         async def unpaid(visit: Visit) -> list[Claim]:
             return await list_unpaid(visit.engine, visit.caller)
 
         app.add(Panel("inbox", "claims/unpaid.html", unpaid, counted_as="unpaid"))
 
-    | Place        | Where                                             | The template writes   |
-    |--------------|---------------------------------------------------|-----------------------|
-    | modes        | The line at the top of every page                 | <span>s               |
-    | banner       | Below that line                                   | <p class="banner bad">|
-    | inbox        | The end of "Needs a person"                       | a <section>           |
-    | empty_inbox  | In place of its hint, when it has nothing         | a sentence            |
-    | empty_board  | In place of the hint on a board with no cases     | a sentence            |
-    | list_header  | Beside the title of a list. Gets its `rows`       | a <small> or a link   |
-    | list_actions | Below the filters of a list. Gets its `rows`      | a <form>              |
-    | approval     | In place of the input on an approval's card       | <div>s, each with <h4>|
-    | case_main    | Above the timeline of a case                      | cards                 |
-    | case_side    | In place of the input of a case                   | cards                 |
+    Place          Where                                            The template writes
+    modes          The line at the top of every page                <span>s
+    banner         Below that line                                  <p class="banner warn">
+    inbox          The end of "Needs a person"                      a <section>
+    empty_inbox    Replaces its hint, when nothing needs a person   a sentence
+    empty_board    Replaces the hint on a board with no cases       a sentence
+    list_header    Beside the title of a list. Gets its `rows`      a <small> or a link
+    list_actions   Below the filters of a list. Gets its `rows`     a <form>
+    approval       Replaces the input on an approval's card         <div>s, each with an <h4>
+    case_main      Above the timeline of a case                     cards
+    case_side      Replaces the input of a case                     cards
 
     In the last three the function is called as `read(visit, case)`, and the template gets `case`.
     The last two also get `erased`. The last six can be kept to one `workflow`. With `counted_as`,

@@ -166,6 +166,7 @@ def test_a_file_is_previewed_and_then_imported(page, dashboard):
     press(page, "Preview")
     expect(page.locator("#rejected")).to_contain_text(MARKUP[2:].upper())
     expect(page.get_by_role("heading", level=1)).to_have_text("<b>day.csv")
+    expect(page.locator("#verdict")).to_contain_text(re.compile("was read as utf-8", re.I))
     check_with_axe(page)
     assert dashboard.client.lookup_orders(["file1"]) == []
     with page.expect_download() as download:
@@ -339,6 +340,50 @@ def test_every_page_shows_markup_as_text_fits_a_phone_and_passes_axe(page, dashb
     page.goto(f"{dashboard.url}/webhooks")
     press(page, "Remove")
     said(page, "removed")
+
+
+def test_no_id_status_or_amount_makes_a_list_wider_than_a_phone(page, dashboard):
+    def widths(selector):
+        return page.locator(selector).evaluate("box => [box.scrollWidth, box.clientWidth]")
+
+    sku = dashboard.product()
+    confirmed = dashboard.order(sku=sku, id="an-id-that-is-far-too-long-for-its-column")
+    dashboard.client.ship(confirmed, id="all")
+    eventually(lambda: dashboard.client.order(confirmed)["current_phase"] == "confirmation")
+    page.set_viewport_size(PHONE)
+    visit(page, dashboard, f"/cases/order?sku={sku}")
+    # The id makes room for the first. With the second, the table has to scroll in its card.
+    for price, shown, fits in (("112512.50", "112,512.50", True), ("9" * 12, "999,999", False)):
+        dashboard.order(lines=[{"sku": sku, "quantity": 1, "unit_price": price}])
+        expect(page.locator("table")).to_contain_text(shown)
+        assert widths("html") == [PHONE["width"]] * 2
+        needed, available = widths("section.card")
+        assert (needed == available) == fits
+
+
+def test_a_users_own_page_and_panels_are_styled_and_live(page, new_dashboard):
+    new_dashboard.settings["app"] = "tests.dashboard.notes_app:app"
+    notes = new_dashboard.up("--no-orders")
+    visit(page, notes, "/")
+    page.get_by_role("link", name="Write").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Notes of Ann")
+    expect(page.locator("#motto")).to_have_css("letter-spacing", "3px")
+    expect(page.locator("html")).to_have_attribute("data-notes", "loaded")
+    expect(page.locator("#pin")).to_have_js_property("naturalWidth", 9)
+    page.get_by_label("Text").fill(MARKUP)
+    press(page, "Add")
+    said(page, f"Noted: {MARKUP}")
+    check_with_axe(page)
+    for count, (path, rows) in enumerate((("/notes", "#notes"), ("/needs", "#pinned")), 2):
+        page.goto(notes.url + path)
+        expect(page.locator(".badge")).to_have_text(str(count - 1))
+        notes.client.submit_case("note", f"live{count}", {"text": "hello"})
+        expect(page.locator(f"{rows} tbody tr")).to_have_count(count)
+        expect(page.locator(".badge")).to_have_text(str(count))
+    # This would be missed if a panel's data were kept from one update to the next.
+    notes.client.submit_case("note", "last", {"text": "hello"})
+    expect(page.locator("#pinned tbody tr")).to_have_count(4)
+    assert page.locator(".forged").count() == 0 and "Traceback" not in notes.log()
 
 
 def test_a_users_own_workflow_has_a_board_that_says_what_is_amiss(
