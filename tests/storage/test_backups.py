@@ -11,7 +11,6 @@ from phaseboard.cli import backups
 from phaseboard.contracts.errors import Error, Misconfigured
 from phaseboard.shop.imports import uploads
 from phaseboard.storage.database import Database
-from phaseboard.storage.rows import metadata
 from tests.support.audits import another_database, back_up, restore, restored_board, settings, sql
 from tests.support.promises import Told, check_board, check_system
 from tests.support.shops import buy, order, product, shop_app
@@ -20,9 +19,10 @@ from tests.support.system import System
 
 def contents(url):
     """Of every table that a restore does not itself write to."""
-    names = metadata.tables.keys() - {"facts", "partitions", "begun_calls", "orders"}
-    database = Database(url)
+    database, metadata = Database(url), sa.MetaData()
     with database.connect() as conn:
+        metadata.reflect(conn)
+        names = metadata.tables.keys() - {"facts", "partitions", "begun_calls", "orders"}
         read = {name: conn.execute(sa.select(metadata.tables[name])).all() for name in names}
     database.close()
     read["audit"] = [row for row in read["audit"] if '"restored"' not in row.entries]
