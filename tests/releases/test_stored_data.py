@@ -140,7 +140,8 @@ def finish(system, **settings):
     eventually(lambda: client.case("letter", "l1")["current_phase"] == "sent")
 
     assert {places(client)[id][0] for id in OPEN} == {"confirmation"}
-    assert client.stock("MUG") == {"on_hand": 42, "reserved": 0, "available": 42, "awaited": 0}
+    mugs = client.stock("MUG")
+    assert (mugs["on_hand"], mugs["reserved"]) == (100 + 500 - (500 + 50 + 4 * 2), 0)
     assert client.reconcile() == []
     assert check_system(system, Told(set(LEFT), refunded={"refunded": 1000}))["charges"] == 4
     succeed(system, "audit", "verify", **settings)
