@@ -5,6 +5,7 @@ from mimetypes import guess_type
 from pathlib import Path
 from urllib.parse import unquote
 
+import jinja2
 from fastapi import FastAPI
 from starlette.requests import Request
 from starlette.responses import Response
@@ -12,7 +13,6 @@ from starlette.routing import Route, request_response
 from starlette.types import Receive, Scope, Send
 
 from phaseboard.api.access import TOKEN_PATHS
-from phaseboard.api.settings import ApiSettings
 from phaseboard.contracts.errors import NotFound
 from phaseboard.dashboard import admin, board, cases, inbox, panels, signing_in, webhooks
 from phaseboard.dashboard.assets import Assets, StaticFiles
@@ -21,8 +21,8 @@ from phaseboard.dashboard.environment import create_environment
 from phaseboard.dashboard.navigation import NavLink, by_group
 from phaseboard.dashboard.serving import PageServer
 from phaseboard.dashboard.site import Pages, Site, View, Visit
+from phaseboard.engine.app import App
 from phaseboard.engine.controls import list_controls
-from phaseboard.engine.engine import Engine
 from phaseboard.engine.tokens import list_tokens
 from phaseboard.jobs.webhooks import list_webhooks
 
@@ -36,11 +36,13 @@ LINKS = [
 
 def mount(api: FastAPI, stop: asyncio.Event | None = None) -> None:
     """Open pages let go of their connections once `stop` is set."""
-    site = _create_site(api.state.engine, api.state.settings)
+    app: App = api.state.engine.app
+    links = by_group([*app.parts(NavLink), *LINKS])
+    site = Site(api.state.engine, api.state.settings, links, *assemble(app))
     server = PageServer(site, stop or asyncio.Event())
     api.router.routes += [
         Route(path, server.endpoint(permission, handler), methods=[method], include_in_schema=False)
-        for pages in (*PAGES, *site.engine.app.parts(Pages))
+        for pages in (*PAGES, *app.parts(Pages))
         for method, path, permission, handler in pages.handlers
     ]
 
@@ -63,16 +65,13 @@ def mount(api: FastAPI, stop: asyncio.Event | None = None) -> None:
     api.router.default = not_found
 
 
-def _create_site(engine: Engine, settings: ApiSettings) -> Site:
-    """Raises Misconfigured if what the Apps add does not fit together."""
-    app = engine.app
+def assemble(app: App) -> tuple[Displays, StaticFiles, jinja2.Environment]:
+    """Raises Misconfigured if what the App adds to the pages does not fit. It needs no server."""
     assets = [Assets(Path(__file__).parent), *app.parts(Assets)]
     displays, static = Displays(app), StaticFiles(assets)
     templates = create_environment(assets, static, displays.time_zone)
-    links = by_group([*app.parts(NavLink), *LINKS])
-    site = Site(engine, settings, displays, links, static, templates)
-    panels.check(site)
-    return site
+    panels.check(app, templates)
+    return displays, static, templates
 
 
 async def _missing(_: Visit) -> View:

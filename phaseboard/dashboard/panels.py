@@ -11,7 +11,8 @@ from markupsafe import Markup
 from phaseboard.contracts.declarations import Declaration
 from phaseboard.contracts.errors import Forbidden, Misconfigured
 from phaseboard.contracts.parts import Part
-from phaseboard.dashboard.site import Site, Visit
+from phaseboard.dashboard.site import Visit
+from phaseboard.engine.app import App
 from phaseboard.phases.case import Case
 from phaseboard.phases.workflow import Workflow
 
@@ -87,14 +88,13 @@ class Loaded:
     failed: bool = False
 
 
-def check(site: Site) -> None:
+def check(app: App, templates: jinja2.Environment) -> None:
     """Raise Misconfigured for a panel that could never be shown."""
-    app = site.engine.app
     for panel in app.parts(Panel):
         if panel.workflow and panel.workflow.name not in app.workflows:
             raise _wrong(panel, f"the App has no workflow {panel.workflow.name!r}.")
         try:
-            site.templates.get_template(panel.template)
+            templates.get_template(panel.template)
         except jinja2.TemplateNotFound:
             raise _wrong(panel, "there is no such template. Add its folder as Assets.") from None
         except jinja2.TemplateSyntaxError as error:

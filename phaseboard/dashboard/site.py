@@ -93,8 +93,8 @@ class Site:
 
     engine: Engine
     settings: ApiSettings
-    displays: Displays
     links: dict[str, list[NavLink]]  # by group
+    displays: Displays
     static: StaticFiles
     templates: jinja2.Environment
 

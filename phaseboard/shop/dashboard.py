@@ -2,13 +2,16 @@
 
 from pathlib import Path
 
-from phaseboard.ext.cases import SUBMIT
 from phaseboard.ext.pages import Assets, Display, NavLink, Panel
 from phaseboard.shop.access import HANDLE_GOODS
 from phaseboard.shop.books.dashboard import failed_check
 from phaseboard.shop.fulfillment.dashboard import held_orders
+from phaseboard.shop.fulfillment.operations import list_picks
+from phaseboard.shop.imports.uploads import list_imports
+from phaseboard.shop.inventory.operations import list_products
 from phaseboard.shop.orders.dashboard import approval_grounds, order_detail
 from phaseboard.shop.orders.model import normal_sku
+from phaseboard.shop.orders.operations import submit_order
 from phaseboard.shop.orders.workflow import ORDER
 from phaseboard.shop.payment.dashboard import unsettled_orders
 from phaseboard.shop.settings import ShopSettings
@@ -16,10 +19,10 @@ from phaseboard.shop.settings import ShopSettings
 FEATURES = ("orders", "inventory", "payment", "fulfillment", "imports", "books")
 
 LINKS = [
-    NavLink("Pick and ship", "/shipping", icon="box", group="Shop"),
-    NavLink("Stock", "/stock", icon="shelf", group="Shop"),
-    NavLink("New order", "/new-order", SUBMIT, icon="plus", group="Shop"),
-    NavLink("Upload", "/imports", SUBMIT, icon="upload", group="Shop"),
+    NavLink("Pick and ship", "/shipping", list_picks, icon="box", group="Shop"),
+    NavLink("Stock", "/stock", list_products, icon="shelf", group="Shop"),
+    NavLink("New order", "/new-order", submit_order, icon="plus", group="Shop"),
+    NavLink("Upload", "/imports", list_imports, icon="upload", group="Shop"),
 ]
 PANELS = [
     Panel("modes", "shop_modes.html"),

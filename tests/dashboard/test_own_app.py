@@ -17,6 +17,7 @@ from phaseboard.ext.pages import Assets, Display, NavLink, Panel
 from tests.dashboard import chore_app
 from tests.dashboard.notes_app import MARKUP, NOTE, Note, app, motto, notes_app
 from tests.support.api_server import ADMIN_TOKEN
+from tests.support.system import System
 
 CHORE = chore_app.app.workflow("chore")
 FAILED = "A part of this page failed"
@@ -197,6 +198,18 @@ def folder_with(folder, name, content=""):
 def test_what_could_not_be_shown_is_refused_at_start(open_pages, tmp_path, parts, said):
     with pytest.raises(Misconfigured, match=said):
         open_pages(notes_app(*parts(tmp_path)))
+
+
+def test_up_ends_and_names_a_missing_template(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from phaseboard import App\n"
+        "from phaseboard.ext.pages import Panel\n"
+        "app = App()\n"
+        "app.add(Panel('banner', 'nowhere.html'))\n"
+    )
+    with System(tmp_path) as system:
+        ended = system.run("up", "--app", "mine:app", "--port", 0)
+    assert ended.returncode == 2 and "nowhere.html: there is no such template" in ended.stderr
 
 
 def test_only_the_visible_files_of_a_static_folder_are_served(open_pages, tmp_path):

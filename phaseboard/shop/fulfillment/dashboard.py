@@ -1,8 +1,9 @@
 """What "Needs a person" shows of the warehouse."""
 
+from phaseboard.client import HeldOrder
 from phaseboard.ext.pages import Visit
 from phaseboard.shop.fulfillment import picking
 
 
-async def held_orders(visit: Visit) -> object:
+async def held_orders(visit: Visit) -> list[HeldOrder]:
     return (await visit.engine.read(picking.list_holds))["orders"]

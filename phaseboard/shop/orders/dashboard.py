@@ -1,13 +1,14 @@
 """What an order's page and an approval's card show of an order."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from phaseboard import Case
+from phaseboard.client import OrderDetail
 from phaseboard.ext.cases import CaseRow, Search
 from phaseboard.ext.pages import Visit, search_cases
 from phaseboard.shop.orders import details
 from phaseboard.shop.orders.model import Order
+from phaseboard.shop.orders.operations import get_order_detail
 from phaseboard.shop.orders.workflow import ORDER
 
 RECENT_ORDERS = 5
@@ -19,9 +20,11 @@ class Grounds:
     recent: list[CaseRow]  # the customer's other orders
 
 
-async def order_detail(visit: Visit, case: Case[Order]) -> Mapping[str, object] | None:
+async def order_detail(visit: Visit, case: Case[Order]) -> OrderDetail | None:
     """An order that cannot be read is shown as any other case is."""
-    return await details.order_detail(visit.engine, case.id) if details.readable(case) else None
+    if not details.readable(case):
+        return None
+    return await get_order_detail(visit.engine, visit.caller, case.id)
 
 
 async def approval_grounds(visit: Visit, case: Case[Order]) -> Grounds | None:
