@@ -1,6 +1,8 @@
 """What every request passes first: it names the caller, and holds to the limits."""
 
+from collections.abc import Iterable
 from contextlib import closing
+from dataclasses import dataclass
 from typing import Any
 
 from fastapi import Depends, Response
@@ -12,22 +14,34 @@ from phaseboard.api import limits
 from phaseboard.api.limits import Metered, RateCounter, Room
 from phaseboard.api.wire import problem
 from phaseboard.contracts.errors import Outage
+from phaseboard.contracts.parts import Part
 from phaseboard.engine.access import Caller, Operation, Permission
 from phaseboard.engine.tokens import Tokens, digest_of
 
 # Everything under these needs a token. Pages and signed webhooks check their own callers.
 TOKEN_PATHS = ("/v1/", "/mcp", "/metrics", "/openapi.json")
-# Files are read from these as they arrive, under a limit of their own.
-UPLOAD_PATHS = ("/v1/imports", "/imports")
 SIGN_IN_PATHS = ("/sign-in", "/sign-out")
 
 _UNTYPED = (None, b"application/x-www-form-urlencoded")  # what curl sends unless it is told
 
 
+@dataclass(frozen=True)
+class UploadPath(Part):
+    """Routes and pages under this path take files of up to 256 MB: `UploadPath("/v1/receipts")`.
+
+    Take them as multipart forms, whose files go to disk as they arrive.
+    """
+
+    prefix: str
+
+
 class Admission:
     """Names the caller before any body is read, and holds each request to the limits."""
 
-    def __init__(self, app: ASGIApp, tokens: Tokens, rate_limit: int) -> None:
+    def __init__(
+        self, app: ASGIApp, tokens: Tokens, rate_limit: int, uploads: Iterable[UploadPath]
+    ) -> None:
+        self._uploads = tuple(each.prefix for each in uploads)
         self._app, self._tokens, self._rate_limit = app, tokens, rate_limit
         self._requests, self._bad_tokens, self._bad_sign_ins = (
             RateCounter(1),
@@ -53,7 +67,7 @@ class Admission:
             limit, room = limits.TOKEN_BODY_BYTES, self._token_room
         elif path in SIGN_IN_PATHS:
             limit = limits.SIGN_IN_BYTES
-        if path.startswith(UPLOAD_PATHS):
+        if path.startswith(self._uploads):
             limit = limits.UPLOAD_BYTES
         serve = self._sign_in if (scope["method"], path) == ("POST", "/sign-in") else self._app
 

@@ -8,8 +8,19 @@ import sqlalchemy as sa
 from fastapi import FastAPI, Response
 
 from phaseboard.agents.processes import open_when_ready
-from phaseboard.api import approvals, cases, controls, erasure, jobs, metrics, remote, tokens, wire
-from phaseboard.api.access import Admission
+from phaseboard.api import (
+    approvals,
+    cases,
+    controls,
+    erasure,
+    jobs,
+    metrics,
+    remote,
+    tokens,
+    webhooks,
+    wire,
+)
+from phaseboard.api.access import Admission, UploadPath
 from phaseboard.api.settings import ApiSettings
 from phaseboard.blackboard.config import Config
 from phaseboard.contracts.errors import Outage
@@ -23,6 +34,7 @@ ROUTERS = [
     cases.router,
     approvals.router,
     tokens.router,
+    webhooks.router,
     jobs.router,
     remote.router,
     controls.router,
@@ -57,7 +69,12 @@ def create_api(
     )
     api.state.engine, api.state.settings = engine, settings
     api.state.tokens = Tokens(engine, settings.token)
-    api.add_middleware(Admission, tokens=api.state.tokens, rate_limit=settings.rate_limit)
+    api.add_middleware(
+        Admission,
+        tokens=api.state.tokens,
+        rate_limit=settings.rate_limit,
+        uploads=app.parts(UploadPath),
+    )
     wire.answer_errors(api)
     # Routes are tried in order, and an App's own are its busiest.
     for router in (*app.parts(wire.Routes), *ROUTERS):

@@ -2,25 +2,19 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
-from phaseboard.api import webhooks
 from phaseboard.api.access import allowed
 from phaseboard.api.wire import JsonResponse, Routes, engine_of
 from phaseboard.client.job_answers import JobOverview
 from phaseboard.engine.access import Caller
 from phaseboard.jobs import overview
 
-routes = Routes("jobs")
+router = Routes("jobs")
 
 
-@routes.get("/jobs", response_model=JobOverview)
+@router.get("/jobs", response_model=JobOverview)
 async def job_overview(
     request: Request, caller: Annotated[Caller, allowed(overview.job_overview)]
 ) -> Response:
     return JsonResponse(await overview.job_overview(engine_of(request), caller))
-
-
-router = APIRouter()
-router.include_router(webhooks.router)
-router.include_router(routes)

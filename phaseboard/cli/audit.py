@@ -16,8 +16,9 @@ from phaseboard.cli import stores
 from phaseboard.cli.commands import default_workflow
 from phaseboard.cli.context import Setup, connect
 from phaseboard.cli.options import AsJson, Data, Workflow
-from phaseboard.cli.output import count, say, say_json, say_table, warn
+from phaseboard.cli.output import say, say_json, say_table, warn
 from phaseboard.contracts.errors import Invalid, NotFound
+from phaseboard.contracts.plurals import counted
 
 MAX_HEADS_BYTES = 16 * 2**20
 ERASE_SECONDS = 3600  # it ends by rewriting SQLite's whole file
@@ -44,13 +45,14 @@ def verify(
     elif report.faults:
         for finding in report.findings:
             say(finding.message)
-        say(f"The audit log is NOT whole: {count(report.faults, 'fault')}.")
+        say(f"The audit log is NOT whole: {counted(report.faults, 'fault')}.")
     else:
-        say(f"The audit log is whole: {count(report.rows, 'row')}, {count(report.cases, 'case')}.")
-        steps = count(report.transitions, "transition"), count(report.tool_calls, "tool call")
+        size = f"{counted(report.rows, 'row')}, {counted(report.cases, 'case')}"
+        say(f"The audit log is whole: {size}.")
+        steps = counted(report.transitions, "transition"), counted(report.tool_calls, "tool call")
         say("Its {} and {} were allowed at the time.".format(*steps))
         if heads:
-            say(f"It still has the {count(len(kept), 'head')} that you kept.")
+            say(f"It still has the {counted(len(kept), 'head')} that you kept.")
     if report.faults:
         raise Exit(1)
 
@@ -106,7 +108,7 @@ def replay_case(
         steps = replay.steps(conn, key := _key(workflow, id, data))
     if step:
         if step > len(steps):
-            raise NotFound("unknown_step", f"{key} has only {count(len(steps), 'step')}.")
+            raise NotFound("unknown_step", f"{key} has only {counted(len(steps), 'step')}.")
         entry = steps[step - 1]
         made = {"case": key, "step": step, "at": timestamp(entry.at), "actor": entry.actor}
         return say_json(made | replay.state_after(steps[:step]))
@@ -142,9 +144,9 @@ def erase(
     if as_json:
         say_json(done)
     elif yes:
-        say(f"Erased the personal data of {count(done['cases'], 'case')}.")
+        say(f"Erased the personal data of {counted(done['cases'], 'case')}.")
     else:
-        say(f"This would erase the personal data of {count(done['cases'], 'case')}, for good.")
+        say(f"This would erase the personal data of {counted(done['cases'], 'case')}, for good.")
         say("Nothing has been erased yet. Add --yes.")
     for note in done["notes"]:
         warn(note)

@@ -23,8 +23,9 @@ from phaseboard.cli import stores
 from phaseboard.cli.context import Setup
 from phaseboard.cli.folder import DataFolder
 from phaseboard.cli.options import Apps, Data, NoOrders
-from phaseboard.cli.output import count, say, warn
+from phaseboard.cli.output import say, warn
 from phaseboard.contracts.errors import Invalid, Misconfigured
+from phaseboard.contracts.plurals import counted
 from phaseboard.engine.app import App
 from phaseboard.storage import backup as files
 from phaseboard.storage import schema
@@ -172,7 +173,7 @@ def _flush(path: Path) -> None:
 
 
 def _contents(counts: Counter[str]) -> str:
-    return f"{count(counts['cases'], 'case')} and {count(counts['audit'], 'audit row')}"
+    return f"{counted(counts['cases'], 'case')} and {counted(counts['audit'], 'audit row')}"
 
 
 def _now_ms() -> int:

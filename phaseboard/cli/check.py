@@ -9,12 +9,15 @@ from typer import Exit, Option
 from phaseboard.cli.commands import declared_by_all
 from phaseboard.cli.context import Setup
 from phaseboard.cli.options import Apps, NoOrders
-from phaseboard.cli.output import count, say
+from phaseboard.cli.output import say
 from phaseboard.contracts.changes import breaking_changes
 from phaseboard.contracts.documents import read_contracts
 from phaseboard.contracts.errors import Misconfigured
+from phaseboard.contracts.plurals import counted
+from phaseboard.dashboard.app import assemble
 from phaseboard.jobs.builtin import kinds_of
 from phaseboard.jobs.events import EventCatalog
+from phaseboard.storage.app_schemas import Schema, by_name
 
 _FINDINGS = ("invalid_app", "invalid_tool", "invalid_rule", "invalid_contract")
 
@@ -38,9 +41,12 @@ def check(
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*did not travel")  # they are among the notes
             app = setup.app
-        declared_by_all(setup.settings)  # for commands that clash
-        kinds_of(app)  # kinds of job
-        EventCatalog(app)  # and webhook events
+        # Each of these refuses the parts that its server would refuse.
+        declared_by_all(setup.settings)
+        kinds_of(app)
+        EventCatalog(app)
+        by_name(app.parts(Schema))
+        assemble(app)
     except Misconfigured as error:
         if error.code not in _FINDINGS:
             raise
@@ -49,8 +55,8 @@ def check(
     for note in app.notes():
         say(note)
     if changes := breaking_changes(earlier, app.export_contracts() if earlier else []):
-        say("\n".join([f"{count(len(changes), 'breaking change')} since {against}:", *changes]))
+        say("\n".join([f"{counted(len(changes), 'breaking change')} since {against}:", *changes]))
         raise Exit(1)
     agents = {assignment.agent for assignment in app.assignments.values()}
-    sizes = f"{count(len(app.tools), 'tool')}, {count(len(agents), 'agent')}"
+    sizes = f"{counted(len(app.tools), 'tool')}, {counted(len(agents), 'agent')}"
     say(f"No problems in {', '.join(app.tables)} ({sizes}).")

@@ -12,9 +12,10 @@ from phaseboard.cli.context import STORES, Setup
 from phaseboard.cli.controls import Phase
 from phaseboard.cli.logs import configure_logs
 from phaseboard.cli.options import Apps, AsJson, Data, NoOrders
-from phaseboard.cli.output import count, say, say_json
+from phaseboard.cli.output import say, say_json
 from phaseboard.contracts.errors import Invalid, NotFound
-from phaseboard.engine import controls as switches
+from phaseboard.contracts.plurals import counted
+from phaseboard.engine import controls
 from phaseboard.engine.app import App, Assignment
 from phaseboard.engine.engine import Engine
 from phaseboard.evals import datasets
@@ -96,7 +97,7 @@ def _setup(data: Path | None, apps: list[str] | None, no_orders: bool) -> Setup:
 
 
 def _assignment(app: App, name: str) -> Assignment:
-    workflow, _, phase = switches.find_phase(app, name).partition("/")
+    workflow, _, phase = controls.find_phase(app, name).partition("/")
     assignment = app.assignments.get((app.workflow(workflow).table, phase))
     if not (assignment and assignment.act):
         raise Invalid("no_agent", f"'{phase}' has no agent here to run. Name an App with --app.")
@@ -131,7 +132,7 @@ def _tell(report: Report, as_json: bool, least: float, noun: str, good: str, was
                     )
                 if case["error"]:
                     say(f"  error: {case['error']}")
-        say(f"{report['agent']} in {report['phase']}, {count(len(cases), noun)}:")
+        say(f"{report['agent']} in {report['phase']}, {counted(len(cases), noun)}:")
         say(f"  Runs {good}: {_share(report['runs_right'], report['runs'])}")
         if repeats > 1:
             say(f"  Always {good}: {_share(report['always_right'], len(cases))}")

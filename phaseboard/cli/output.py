@@ -38,11 +38,6 @@ def say_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) ->
         print("  ".join(padded).rstrip())
 
 
-def count(number: int, noun: str) -> str:
-    """`count(1, "claim")` is "1 claim", and `count(1200, "claim")` is "1,200 claims"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int | None], None]]:
     """Yields a function of (stage, done, total). The bar shows only on a terminal.

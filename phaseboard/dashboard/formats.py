@@ -12,6 +12,7 @@ import msgspec
 from phaseboard.blackboard.records import CaseKey
 from phaseboard.contracts.currencies import from_minor
 from phaseboard.contracts.errors import Invalid
+from phaseboard.contracts.plurals import counted
 
 # A value longer than the first is folded away, and one longer than the second is cut.
 SHORT_CHARACTERS = 160
@@ -45,11 +46,6 @@ def compact(value: float) -> str:
         if value >= max(size * 0.9995, 10_000):
             return f"{value / size:.3g}{suffix}"
     return f"{value:,.0f}"
-
-
-def counted(count: int, noun: str) -> str:
-    """`counted(1200, "claim")` is "1,200 claims"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def duration(ms: float) -> str:

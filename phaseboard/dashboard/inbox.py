@@ -10,8 +10,9 @@ from phaseboard.blackboard.queries import Search
 from phaseboard.blackboard.records import CaseKey
 from phaseboard.client.answers import Approval
 from phaseboard.contracts.errors import Error, Forbidden, Invalid, NotFound, Outage
+from phaseboard.contracts.plurals import counted
 from phaseboard.dashboard import panels
-from phaseboard.dashboard.formats import counted, decoded
+from phaseboard.dashboard.formats import decoded
 from phaseboard.dashboard.operations import get_cases, search_cases
 from phaseboard.dashboard.overview import read_overview
 from phaseboard.dashboard.site import Done, Pages, View, Visit

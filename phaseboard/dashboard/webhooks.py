@@ -7,7 +7,7 @@ from phaseboard.jobs import webhooks
 pages = Pages()
 
 
-@pages.get("/webhooks", webhooks.list_deliveries.permission)
+@pages.get("/webhooks", webhooks.list_deliveries)
 async def deliveries(visit: Visit, made: AddedWebhook | None = None) -> View:
     engine, caller = visit.engine, visit.caller
     state, cursor = visit.asked("state"), visit.asked("before")
@@ -17,20 +17,20 @@ async def deliveries(visit: Visit, made: AddedWebhook | None = None) -> View:
     return View("webhooks.html", context)
 
 
-@pages.post("/webhooks", webhooks.add_webhook.permission)
+@pages.post("/webhooks", webhooks.add_webhook)
 async def add(visit: Visit) -> View:
     url, events = visit.given("url"), visit.given("events").replace(",", " ").split()
     made = await webhooks.add_webhook(visit.engine, visit.caller, url, events, visit.site.settings)
     return await deliveries(visit, made)
 
 
-@pages.post("/webhooks/remove", webhooks.remove_webhook.permission)
+@pages.post("/webhooks/remove", webhooks.remove_webhook)
 async def remove(visit: Visit) -> Done:
     await webhooks.remove_webhook(visit.engine, visit.caller, visit.given("id"))
     return Done("The endpoint is removed.")
 
 
-@pages.post("/webhooks/resend", webhooks.resend_delivery.permission)
+@pages.post("/webhooks/resend", webhooks.resend_delivery)
 async def resend(visit: Visit) -> Done:
     await webhooks.resend_delivery(visit.engine, visit.caller, visit.given("id"))
     return Done("It will be sent again.")

@@ -72,6 +72,8 @@ class App:
         # Each imported contract, with those of its Python rules that are not enforced here.
         self.imported: dict[str, list[str]] = {}
         self._parts: dict[int, Part] = {}
+        # Each part's id with each workflow of the App that it was added to, which a merge keeps.
+        self._added_beside: dict[tuple[int, str], None] = {}
         for workflow in workflows:
             _add(self.tables, workflow.table, workflow, "workflows")
             named += [tool for phase in workflow.steps.values() for tool in phase.tools]
@@ -116,10 +118,15 @@ class App:
         """
         Declaration("app.add").many(Part, "parts from phaseboard.ext", arguments=parts)
         self._parts |= {id(part): part for part in parts}
+        self._added_beside |= {(id(part), name): None for part in parts for name in self.workflows}
 
     def parts(self, kind: type[T]) -> list[T]:
         """Those of one kind that were added, in their order."""
         return [part for part in self._parts.values() if isinstance(part, kind)]
+
+    def workflows_of(self, part: Part) -> list[str]:
+        """The names of the workflows of the App that a part was added to, before any merge."""
+        return [name for part_id, name in self._added_beside if part_id == id(part)]
 
     def before_submit(self, workflow: Workflow[Any], guard: SubmitGuard) -> None:
         """`guard(id, input)` may raise Invalid, and the case is then not accepted."""

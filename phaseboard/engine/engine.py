@@ -226,7 +226,7 @@ class Engine:
 
     def _migrate(self, conn: sa.Connection) -> None:
         schemas = self.app.parts(Schema)
-        schema.migrate(conn, schemas, {each.name: self.app.workflows for each in schemas})
+        schema.migrate(conn, schemas, {each.name: self.app.workflows_of(each) for each in schemas})
 
     def _case(self, key: str, stored: CaseHash) -> Case:
         workflow = self.app.tables.get(stored.table)

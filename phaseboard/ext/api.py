@@ -1,6 +1,6 @@
 """An App's own HTTP routes."""
 
-from phaseboard.api.access import allowed
+from phaseboard.api.access import UploadPath, allowed
 from phaseboard.api.cases import CaseFilters
 from phaseboard.api.wire import (
     BATCH_LIMIT,
@@ -24,6 +24,7 @@ __all__ = [
     "JsonResponse",
     "Paging",
     "Routes",
+    "UploadPath",
     "WaitSeconds",
     "allowed",
     "engine_of",

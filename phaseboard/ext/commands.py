@@ -16,7 +16,8 @@ from typing import TYPE_CHECKING
 from phaseboard.cli.case_output import case_facts, say_case, say_history
 from phaseboard.cli.context import connect, read_settings
 from phaseboard.cli.declarations import Command, Commands, Demo
-from phaseboard.cli.output import count, progress_bar, say, say_json, say_table, warn
+from phaseboard.cli.output import progress_bar, say, say_json, say_table, warn
+from phaseboard.contracts.plurals import counted
 
 if TYPE_CHECKING:
     from phaseboard.cli.options import AsJson, Data
@@ -42,7 +43,7 @@ __all__ = [
     "Demo",
     "case_facts",
     "connect",
-    "count",
+    "counted",
     "progress_bar",
     "read_settings",
     "say",

@@ -1,8 +1,9 @@
 """An App's own pages, and its parts of the dashboard's."""
 
+from phaseboard.contracts.plurals import counted
 from phaseboard.dashboard.assets import Assets
 from phaseboard.dashboard.display import Display
-from phaseboard.dashboard.formats import as_date, case_url, counted, url
+from phaseboard.dashboard.formats import as_date, case_url, url
 from phaseboard.dashboard.navigation import NavLink
 from phaseboard.dashboard.operations import search_cases
 from phaseboard.dashboard.panels import Panel

@@ -3,6 +3,7 @@
 from functools import partial
 
 from phaseboard import App, Database
+from phaseboard.ext.api import UploadPath
 from phaseboard.shop import dashboard, jobs, schema
 from phaseboard.shop.assistant.routes import assistant_routes
 from phaseboard.shop.books.pages import books_pages
@@ -11,8 +12,8 @@ from phaseboard.shop.fulfillment.agent import fulfill
 from phaseboard.shop.fulfillment.pages import fulfillment_pages
 from phaseboard.shop.fulfillment.routes import fulfillment_routes
 from phaseboard.shop.fulfillment.tools import FULFILLMENT_TOOLS
-from phaseboard.shop.imports.pages import pages as import_pages
-from phaseboard.shop.imports.routes import router as import_routes
+from phaseboard.shop.imports.pages import import_pages
+from phaseboard.shop.imports.routes import import_routes
 from phaseboard.shop.inventory.agent import release, reserve
 from phaseboard.shop.inventory.pages import inventory_pages
 from phaseboard.shop.inventory.routes import inventory_routes
@@ -71,9 +72,8 @@ def order_app(settings: ShopSettings) -> App:
     app.add(
         order_pages, fulfillment_pages, inventory_pages, refund_pages, books_pages, import_pages
     )
-    app.add(
-        OrderEraser(), *schema.parts(settings), *jobs.parts(settings), *dashboard.parts(settings)
-    )
+    app.add(UploadPath("/v1/imports"), UploadPath("/imports"), OrderEraser())
+    app.add(*schema.PARTS, *jobs.parts(settings), *dashboard.parts(settings))
 
     app.provide(Policy, lambda _: settings)
     app.provide(ShopSettings, lambda _: settings)

@@ -28,6 +28,8 @@ def table(name: str, *parts: sa.schema.SchemaItem, **options: Any) -> sa.Table:
 
     claims = table("claims", column("id", Key, primary_key=True), column("cents", sa.BigInteger))
     """
+    if name in metadata.tables:  # a module imported again, or an App that runs elsewhere
+        metadata.remove(metadata.tables[name])
     return sa.Table(name, metadata, *parts, **options)
 
 

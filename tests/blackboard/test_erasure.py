@@ -5,6 +5,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+import sqlalchemy as sa
 from pydantic import BaseModel
 
 from phaseboard import PARK, App, Final, Phase, Workflow, tool
@@ -14,7 +15,6 @@ from phaseboard.blackboard import audit, queries
 from phaseboard.contracts.errors import NotFound
 from phaseboard.engine.access import Caller
 from phaseboard.shop.orders.model import Order
-from phaseboard.storage.rows import metadata
 from phaseboard.testing import TestBoard
 from tests.support.audits import found, sql, verify
 from tests.support.promises import check_board, check_system
@@ -43,7 +43,8 @@ def forget(board, value=None, **more):
 
 
 def tables_with(board, word):
-    return [name for name in metadata.tables if word in str(sql(board, f"SELECT * FROM {name}"))]
+    names = sa.inspect(board.engine.database.engine).get_table_names()
+    return [name for name in names if word in str(sql(board, f"SELECT * FROM {name}"))]
 
 
 def files_with(folder, word):

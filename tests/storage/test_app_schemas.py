@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from phaseboard import App, Conflict, Database, Misconfigured
 from phaseboard.api.erasure import ErasureRequest, erase
 from phaseboard.ext.cases import Caller
-from phaseboard.ext.sql import Key, Schema, column
+from phaseboard.ext.sql import Key, Schema, column, insert, table
 from phaseboard.shop.orders.model import Order
 from phaseboard.storage import app_schemas, schema
 from phaseboard.storage.app_schemas import StoredSchema
@@ -144,3 +144,20 @@ def test_an_erasure_is_refused_while_an_app_that_has_tables_is_not_loaded(databa
     with TestBoard(both, database_url=database_url) as board:
         assert erase_customer(board) == 2
         assert sql(board, "SELECT ship_to FROM orders") == [(None,)]
+
+
+def test_an_apps_cases_can_be_erased_without_an_app_that_only_ran_beside_it(sqlite_url):
+    claims = claims_app(create_claims)
+    with TestBoard(App.merge(shop_app(), claims), database_url=sqlite_url) as board:
+        board.run(Claim(customer="c7"))
+        board.wait(board.engine.catch_up())
+    with TestBoard(claims, database_url=sqlite_url) as board:
+        assert erase_customer(board) == 1
+
+
+def test_a_table_can_be_declared_again(open_board):
+    board = open_board(claims_app(create_claims))
+    declared = [table("claims", column("id", Key, primary_key=True)) for _ in range(2)]
+    for number, claims in enumerate(declared):
+        board.engine.database.transact(insert, claims, [{"id": str(number)}])
+    assert sql(board, "SELECT id FROM claims") == [("0",), ("1",)]

@@ -12,7 +12,7 @@ from phaseboard.blackboard.archive import BoardLost
 from phaseboard.blackboard.controller import Controller
 from phaseboard.contracts.errors import Outage
 from phaseboard.phases.case import Case
-from phaseboard.testing import LEASE
+from phaseboard.testing.board import LEASE
 
 
 def raw(board):

@@ -100,6 +100,7 @@ class _Checker:
         stored = conn.execute(sa.select(board_tables.workflow_tables))
         self.tables = {row.name: msgspec.json.decode(row.definition) for row in stored}
         self.key = ""
+        self.present = set(sa.inspect(conn).get_table_names())  # without orders, none of the shop's
 
     def require(self, holds, rule, detail=""):
         if not holds:
@@ -156,6 +157,8 @@ class _Checker:
             yield key, rows
 
     def stream(self, column, prefix, *then):
+        if column.table.name not in self.present:
+            return
         by_bytes = column if self.conn.dialect.name == "sqlite" else sa.collate(column, "C")
         by_bytes = column if column.type is Key else by_bytes.nulls_first()
         query = sa.select(column.table).order_by(by_bytes, *then)
@@ -281,6 +284,8 @@ class _Checker:
             require(approved, "3 not_approved_by_a_person")
 
     def check_stock(self):
+        if products.name not in self.present:
+            return
         for row in self.conn.execute(sa.select(products)):
             self.key, sku = row.sku, row.sku
             self.require(0 <= row.reserved <= row.on_hand, "5 oversold", row.on_hand)

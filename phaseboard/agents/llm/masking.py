@@ -41,6 +41,7 @@ _WORD = re.compile(r"\w+")
 
 
 def without_cards(text: str) -> str:
+    """The text with each card number replaced by a note that one was removed."""
     return re.sub(_CARD, "(card number removed)", text)
 
 

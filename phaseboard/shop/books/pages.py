@@ -10,7 +10,7 @@ from phaseboard.shop.books.operations import export_books
 books_pages = Pages()
 
 
-@books_pages.get("/export", export_books.permission)
+@books_pages.get("/export", export_books)
 async def export(visit: Visit) -> Response:
     since, until = (as_date(visit.asked(name)) for name in ("from", "to"))
     kind = next((kind for kind in COLUMNS if kind == visit.asked("kind")), None)

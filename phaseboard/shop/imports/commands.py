@@ -15,7 +15,7 @@ from phaseboard.ext.commands import (
     AsJson,
     Data,
     connect,
-    count,
+    counted,
     progress_bar,
     read_settings,
     say,
@@ -100,7 +100,7 @@ def products(
         )
     else:
         _list("Rejected", "SKU", report.rejected)
-        _sum_up(count(len(read), "product"), counts | {"rejected": len(report.rejected)}, dry_run)
+        _sum_up(counted(len(read), "product"), counts | {"rejected": len(report.rejected)}, dry_run)
     if report.stale:
         warn("If those counts are right as of now, import again with --force.")
     if rejects and report.rejected:
@@ -175,7 +175,7 @@ def draft(
         raise Invalid("no_orders", f"{file} holds no valid order.{reason}")
     files.write_catalog(drafts, out)
     _mention_encoding(entries)
-    say(f"Wrote {count(len(drafts), 'product')} to {out}.")
+    say(f"Wrote {counted(len(drafts), 'product')} to {out}.")
     say("Check its prices and on_hand, then load it with `phaseboard import products`.")
 
 
@@ -221,7 +221,7 @@ def _describe(report: OrderReport, total: int, dry_run: bool) -> None:
     _list("Rejected", "ORDER", report.rejected)
     _list("Short of stock" if dry_run else "Failed or parked", "ORDER", report.failed)
     counts = {"accepted": report.accepted, "already known": report.duplicates}
-    _sum_up(count(total, "order"), counts | {"rejected": len(report.rejected)}, dry_run)
+    _sum_up(counted(total, "order"), counts | {"rejected": len(report.rejected)}, dry_run)
     if report.updated:
         say(f"  {report.updated:,} of those known are now paid, cancelled or shipped")
     worth = " and ".join(f"{amount:,} {code}" for code, amount in sorted(report.totals.items()))

@@ -20,10 +20,10 @@ from phaseboard.shop.imports import files, uploads
 from phaseboard.shop.imports.importing import Document, Problem, import_orders, import_products
 from phaseboard.shop.imports.upload_answers import ImportProblem, ImportReport
 from phaseboard.shop.inventory import catalog
-from phaseboard.shop.orders import views as orders
+from phaseboard.shop.orders import views
 from phaseboard.shop.orders.model import Order
 from phaseboard.shop.orders.workflow import ORDER
-from phaseboard.shop.storefronts import updates as sources
+from phaseboard.shop.storefronts import updates
 
 LISTED = 1000  # the file of rejected rows has them all
 PROGRESS_SECONDS = 0.5
@@ -102,7 +102,7 @@ class _Shop:
 
     def submit_orders(self, given: Sequence[Document]) -> Sequence[Document]:
         def check(each: Document) -> object:
-            return orders.submission(self._engine, Order.model_validate(each), self._actor)
+            return views.submission(self._engine, Order.model_validate(each), self._actor)
 
         checked = [_checked(check, each) for each in given]
         valid = [each for each in checked if not isinstance(each, Error)]
@@ -119,12 +119,12 @@ class _Shop:
         self, given: Sequence[Document], *, source: bool, changed: Sequence[str]
     ) -> Sequence[Document]:
         known = [Order.model_validate(each) for each in given]
-        return self._wait(sources.report(self._engine, known, source, self._actor, changed))
+        return self._wait(updates.report(self._engine, known, source, self._actor, changed))
 
     def lookup_orders(self, ids: Iterable[str], *, wait: float | None) -> Sequence[Document]:
         cases = self._wait(self._engine.cases(ORDER.name, list(ids), wait or 0))
-        views = self._wait(orders.views(self._engine, cases))
-        return msgspec.json.decode(msgspec.json.encode(views), type=list[dict[str, Any]])
+        answers = self._wait(views.views(self._engine, cases))
+        return msgspec.json.decode(msgspec.json.encode(answers), type=list[dict[str, Any]])
 
 
 def _checked(check: Any, given: Document) -> Any:

@@ -7,17 +7,17 @@ from phaseboard import Invalid
 from phaseboard.ext.pages import Pages, View, Visit, url
 from phaseboard.shop.imports import uploads
 
-pages = Pages()
+import_pages = Pages()
 ONE = "/imports/{id:text}"
 
 
-@pages.get("/imports", uploads.list_imports.permission)
+@import_pages.get("/imports", uploads.list_imports)
 async def list_imports(visit: Visit) -> View:
     page = await uploads.list_imports(visit.engine, visit.caller)
     return View("imports.html", {"imports": page.items})
 
 
-@pages.post("/imports", uploads.start_import.permission)
+@import_pages.post("/imports", uploads.start_import)
 async def preview(visit: Visit) -> Response:
     sent = visit.form.multi_items()
     files = {name: file for name, file in sent if isinstance(file, UploadFile) and file.filename}
@@ -30,17 +30,17 @@ async def preview(visit: Visit) -> Response:
     return RedirectResponse(url("imports", started["id"]), 303)
 
 
-@pages.get(ONE, uploads.get_import.permission)
+@import_pages.get(ONE, uploads.get_import)
 async def show_import(visit: Visit, id: str) -> View:
     return View("import.html", {"job": await uploads.get_import(visit.engine, visit.caller, id)})
 
 
-@pages.post(ONE + "/confirm", uploads.confirm_import.permission)
+@import_pages.post(ONE + "/confirm", uploads.confirm_import)
 async def confirm(visit: Visit, id: str) -> Response:
     started = await uploads.confirm_import(visit.engine, visit.caller, id)
     return RedirectResponse(url("imports", started["id"]), 303)
 
 
-@pages.get(ONE + "/rejected", uploads.download_rejected.permission)
+@import_pages.get(ONE + "/rejected", uploads.download_rejected)
 async def rejected(visit: Visit, id: str) -> Response:
     return await uploads.download_rejected(visit.engine, visit.caller, id)

@@ -10,11 +10,11 @@ from phaseboard.ext.cases import Caller
 from phaseboard.shop.imports import uploads
 from phaseboard.shop.imports.upload_answers import Import, Imports
 
-router = Routes("imports")
+import_routes = Routes("imports")
 ONE = "/imports/{id:text}"
 
 
-@router.post("/imports", status_code=202, response_model=Import)
+@import_routes.post("/imports", status_code=202, response_model=Import)
 async def upload_import(
     request: Request,
     caller: Annotated[Caller, allowed(uploads.start_import)],
@@ -23,7 +23,7 @@ async def upload_import(
     return JsonResponse(await uploads.start_import(engine_of(request), caller, new), 202)
 
 
-@router.get("/imports", response_model=Imports)
+@import_routes.get("/imports", response_model=Imports)
 async def list_imports(
     request: Request,
     caller: Annotated[Caller, allowed(uploads.list_imports)],
@@ -33,21 +33,21 @@ async def list_imports(
     return JsonResponse(Imports(imports=page.items, next=page.next))
 
 
-@router.get(ONE, response_model=Import)
+@import_routes.get(ONE, response_model=Import)
 async def get_import(
     request: Request, caller: Annotated[Caller, allowed(uploads.get_import)], id: str
 ) -> Response:
     return JsonResponse(await uploads.get_import(engine_of(request), caller, id))
 
 
-@router.post(ONE + "/confirm", status_code=202, response_model=Import)
+@import_routes.post(ONE + "/confirm", status_code=202, response_model=Import)
 async def confirm_import(
     request: Request, caller: Annotated[Caller, allowed(uploads.confirm_import)], id: str
 ) -> Response:
     return JsonResponse(await uploads.confirm_import(engine_of(request), caller, id), 202)
 
 
-@router.get(ONE + "/rejected", response_class=StreamingResponse)
+@import_routes.get(ONE + "/rejected", response_class=StreamingResponse)
 async def download_rejected(
     request: Request, caller: Annotated[Caller, allowed(uploads.download_rejected)], id: str
 ) -> Response:

@@ -12,7 +12,7 @@ from phaseboard.ext.commands import (
     Data,
     case_facts,
     connect,
-    count,
+    counted,
     say,
     say_case,
     say_history,
@@ -135,7 +135,7 @@ def retry_all(
     data: Data = None,
 ) -> None:
     with connect(data) as client:
-        say(f"Retrying {count(len(client.retry_all(reason)), 'order')}.")
+        say(f"Retrying {counted(len(client.retry_all(reason)), 'order')}.")
 
 
 def _row(case: Progress) -> list[str]:

@@ -18,7 +18,7 @@ BLANK_LINES = 3
 SETTLE_SECONDS = 1
 
 
-@order_pages.get("/new-order", operations.submit_order.permission)
+@order_pages.get("/new-order", operations.submit_order)
 async def blank_order(visit: Visit, problem: str | None = None) -> View:
     products = await list_products(visit.engine, visit.caller, None, SUGGESTED_PRODUCTS)
     lines = lines_of(visit, "unit_price")
@@ -27,7 +27,7 @@ async def blank_order(visit: Visit, problem: str | None = None) -> View:
     return View("new_order.html", context, 422 if problem else 200)
 
 
-@order_pages.post("/new-order", operations.submit_order.permission)
+@order_pages.post("/new-order", operations.submit_order)
 async def enter_order(visit: Visit) -> View | Done:
     customer = {name: visit.given(f"customer_{name}") or None for name in ("id", "name", "email")}
     given = visit.filled("id", "currency", "discount", "shipping", "tax") | {
@@ -44,14 +44,14 @@ async def enter_order(visit: Visit) -> View | Done:
     return Done(f"Order {order.id} is accepted.", case_url(order_key(order.id)))
 
 
-@order_pages.post(ORDER_PAGE + "/address", operations.correct_address.permission)
+@order_pages.post(ORDER_PAGE + "/address", operations.correct_address)
 async def correct_address(visit: Visit, id: str) -> Done:
     address = Address.model_validate(visit.filled(*Address.model_fields))
     await operations.correct_address(visit.engine, visit.caller, id, address)
     return Done("The address is corrected.")
 
 
-@order_pages.post(ORDER_PAGE + "/revise", operations.revise_order.permission)
+@order_pages.post(ORDER_PAGE + "/revise", operations.revise_order)
 async def revise(visit: Visit, id: str) -> Done:
     given = visit.filled("id", "discount", "shipping", "tax")
     given["lines"] = [line for line in lines_of(visit, "unit_price") if line.get("quantity") != 0]
@@ -62,7 +62,7 @@ async def revise(visit: Visit, id: str) -> Done:
     return Done(f"Order {revision.id} replaces order {id}.", case_url(order_key(revision.id)))
 
 
-@order_pages.post("/retry-all", operations.retry_orders.permission)
+@order_pages.post("/retry-all", operations.retry_orders)
 async def retry_all(visit: Visit) -> Done:
     reason, retried, cursor = visit.given("reason"), 0, None
     if not reason:
@@ -74,7 +74,7 @@ async def retry_all(visit: Visit) -> Done:
             return Done(f"Retrying {counted(retried, 'order')}.")
 
 
-@order_pages.post(ORDER_PAGE + "/paid", operations.mark_paid.permission)
+@order_pages.post(ORDER_PAGE + "/paid", operations.mark_paid)
 async def mark_paid(visit: Visit, id: str) -> Done:
     await operations.mark_paid(visit.engine, visit.caller, id)
     return Done(f"Order {id} is marked as paid.")

@@ -9,13 +9,13 @@ from phaseboard.shop.refunds.credits import Refund, Rest, Return
 refund_pages = Pages()
 
 
-@refund_pages.post(ORDER_PAGE + "/refund", operations.refund_order.permission)
+@refund_pages.post(ORDER_PAGE + "/refund", operations.refund_order)
 async def refund(visit: Visit, id: str) -> Done:
     given = Refund.model_validate(visit.filled("amount", "reason") | {"id": visit.form_id})
     return _under_way(await operations.refund_order(visit.engine, visit.caller, id, given))
 
 
-@refund_pages.post(ORDER_PAGE + "/return", operations.take_return.permission)
+@refund_pages.post(ORDER_PAGE + "/return", operations.take_return)
 async def take_return(visit: Visit, id: str) -> Done:
     ticked = {name: bool(visit.given(name)) for name in ("restock", "refund")}
     given = Return.model_validate(ticked | {"id": visit.form_id, "lines": parcels_of(visit)})
@@ -23,7 +23,7 @@ async def take_return(visit: Visit, id: str) -> Done:
     return Done("The return is under way.")
 
 
-@refund_pages.post(ORDER_PAGE + "/rest", operations.cancel_rest.permission)
+@refund_pages.post(ORDER_PAGE + "/rest", operations.cancel_rest)
 async def cancel_rest(visit: Visit, id: str) -> Done:
     given = Rest(id=visit.form_id)
     return _under_way(await operations.cancel_rest(visit.engine, visit.caller, id, given))

@@ -14,10 +14,9 @@ from phaseboard.shop.imports.files import columns
 from phaseboard.shop.imports.files.formats import Content, Documents, load, parse_json
 from phaseboard.shop.imports.files.options import Options
 from phaseboard.shop.imports.files.rows import OrderRows, require_source
-from phaseboard.shop.imports.files.sheet import Table
+from phaseboard.shop.imports.files.sheet import Sheet
 from phaseboard.shop.orders.model import Order
-from phaseboard.shop.storefronts import shopify, woocommerce
-from phaseboard.shop.storefronts import statuses as sources
+from phaseboard.shop.storefronts import shopify, statuses, woocommerce
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,12 +88,12 @@ def _one_file(content: Content, options: Options) -> OrderFile:
             return _JsonFile(content, options)
         if "refund_line_items" in content.first():
             raise Invalid("unreadable_file", "The file holds a Shopify refund, not orders.")
-    return _TableFile(Table(content, columns.ORDERS, options))
+    return _SheetFile(Sheet(content, columns.ORDERS, options))
 
 
 def _two_files(contents: Iterable[Content], options: Options) -> OrderFile:
-    tables = [Table(content, columns.ORDERS_OR_LINES, options) for content in contents]
-    lines, heads = sorted(tables, key=lambda table: "quantity" not in table.columns)
+    sheets = [Sheet(content, columns.ORDERS_OR_LINES, options) for content in contents]
+    lines, heads = sorted(sheets, key=lambda sheet: "quantity" not in sheet.columns)
     if columns.ORDERS.missing(lines.columns) or "quantity" in heads.columns:
         raise Invalid(
             "missing_column",
@@ -106,39 +105,39 @@ def _two_files(contents: Iterable[Content], options: Options) -> OrderFile:
     first_head = len(lines)
     heads.columns.pop("name", None)  # An order's own name is no line's.
     lines.stack(heads)
-    return _TableFile(lines, first_head)
+    return _SheetFile(lines, first_head)
 
 
-class _TableFile(OrderFile):
+class _SheetFile(OrderFile):
     suffix = ".csv"
 
-    def __init__(self, table: Table, first_head: int = 0) -> None:
-        table.check_mapping()
-        self._table = table
-        self._rows = OrderRows(table)
-        self.unread_columns = table.unread()
+    def __init__(self, sheet: Sheet, first_head: int = 0) -> None:
+        sheet.check_mapping()
+        self._sheet = sheet
+        self._rows = OrderRows(sheet)
+        self.unread_columns = sheet.unread()
         self._groups: dict[str, list[int]] = {}
         self._group()
         for indexes in self._groups.values():
             if indexes[-1] < first_head:
                 # Its row there might have said that it has shipped.
-                table.problems.setdefault(indexes[0], "The file of orders has no row for it.")
+                sheet.problems.setdefault(indexes[0], "The file of orders has no row for it.")
 
     def _group(self) -> None:
-        table, above, order_id = self._table, "", ""
-        for index, text in enumerate(table.column("order_id")):
-            line = table.lines[index]
+        sheet, above, order_id = self._sheet, "", ""
+        for index, text in enumerate(sheet.column("order_id")):
+            line = sheet.lines[index]
             if not text:
                 # The order above may be missing this line, so it is held back with it.
-                if not order_id or table.record(index).keys().isdisjoint({"sku", "product_id"}):
+                if not order_id or sheet.record(index).keys().isdisjoint({"sku", "product_id"}):
                     above, order_id = "", f"(line {line})"
-                table.problems[index] = f"Line {line} has no order id. Put one on every row."
+                sheet.problems[index] = f"Line {line} has no order id. Put one on every row."
             elif text != above:
                 above = order_id = text
                 try:
                     order_id = self._rows.id(text)
                 except Invalid as error:
-                    table.problems[index] = error.message
+                    sheet.problems[index] = error.message
             self._groups.setdefault(order_id, []).append(index)
 
     def __len__(self) -> int:
@@ -146,7 +145,7 @@ class _TableFile(OrderFile):
 
     def __iter__(self) -> Iterator[Entry]:
         for order_id, indexes in self._groups.items():
-            line = self._table.lines[indexes[0]]
+            line = self._sheet.lines[indexes[0]]
             try:
                 entry = Entry(order_id, line, self._rows.order(order_id, indexes))
             except Invalid as error:
@@ -155,7 +154,7 @@ class _TableFile(OrderFile):
 
     def _save(self, reasons: Mapping[str, str], path: Path) -> None:
         rows = {row: why for each, why in reasons.items() for row in self._groups.get(each, ())}
-        self._table.save(rows, path)
+        self._sheet.save(rows, path)
 
 
 class _JsonFile(OrderFile):
@@ -191,7 +190,7 @@ class _JsonFile(OrderFile):
         number = document.get(field)
         if type(number) not in (str, int) or not (text := str(number).strip()):
             return None
-        return sources.order_id(
+        return statuses.order_id(
             self._options.source, shopify.number(text) if field == "name" else text
         )
 
@@ -207,7 +206,7 @@ class _JsonFile(OrderFile):
         for field in ("id", "replaces"):
             if prefixed := self._id(document, field):
                 document[field] = prefixed
-        return sources.first_that_adds_up(document, [{}])
+        return statuses.first_that_adds_up(document, [{}])
 
     def _save(self, reasons: Mapping[str, str], path: Path) -> None:
         with path.open("wb") as file:

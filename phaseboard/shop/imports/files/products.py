@@ -13,7 +13,7 @@ from phaseboard.shop.imports.files.formats import load, write_csv
 from phaseboard.shop.imports.files.options import Options
 from phaseboard.shop.imports.files.order_file import Entry
 from phaseboard.shop.imports.files.rows import require_currency
-from phaseboard.shop.imports.files.sheet import Record, Table, as_text
+from phaseboard.shop.imports.files.sheet import Record, Sheet, as_text
 from phaseboard.shop.orders.model import MAX_TEXT_LENGTH, Product, normal_sku
 from phaseboard.shop.storefronts.statuses import as_invalid
 
@@ -39,31 +39,31 @@ class ProductFile:
 
     suffix = ".csv"
 
-    def __init__(self, table: Table, encoding: str | None) -> None:
-        table.check_mapping()
-        require_currency(table)
-        self._table, self.encoding = table, encoding
-        self.unread_columns = table.unread()
+    def __init__(self, sheet: Sheet, encoding: str | None) -> None:
+        sheet.check_mapping()
+        require_currency(sheet)
+        self._sheet, self.encoding = sheet, encoding
+        self.unread_columns = sheet.unread()
         self._groups: dict[str, list[int]] = {}
-        for index, line in enumerate(table.lines):
+        for index, line in enumerate(sheet.lines):
             try:
-                sku = normal_sku(cells.sku(table.record(index)))
+                sku = normal_sku(cells.sku(sheet.record(index)))
             except Invalid as error:
                 sku = f"(line {line})"
-                table.problems.setdefault(index, error.message)
+                sheet.problems.setdefault(index, error.message)
             self._groups.setdefault(sku, []).append(index)
 
     def __len__(self) -> int:
         return len(self._groups)
 
     def __iter__(self) -> Iterator[ProductEntry]:
-        table = self._table
+        sheet = self._sheet
         for sku, indexes in self._groups.items():
-            line = table.lines[indexes[0]]
+            line = sheet.lines[indexes[0]]
             try:
-                entry, *others = (self._entry(sku, line, row) for row in table.records(indexes))
+                entry, *others = (self._entry(sku, line, row) for row in sheet.records(indexes))
                 if any(other != entry for other in others):
-                    lines = ", ".join(str(table.lines[index]) for index in indexes[:10])
+                    lines = ", ".join(str(sheet.lines[index]) for index in indexes[:10])
                     raise cells.bad(f"Lines {lines} say different things about {sku}.")
             except Invalid as error:
                 entry = ProductEntry(sku, line, None, error.message)
@@ -71,21 +71,21 @@ class ProductFile:
 
     def save_rejected(self, rejected: Iterable[ProductEntry], path: Path | str) -> None:
         rows = {row: each.reason or "" for each in rejected for row in self._groups[each.id]}
-        self._table.save(rows, Path(path))
+        self._sheet.save(rows, Path(path))
 
     def _entry(self, sku: str, line: int, record: Record) -> ProductEntry:
-        table = self._table
-        currency = table.currency(record.get("currency"))
-        price = table.amount(record, "price", currency)
+        sheet = self._sheet
+        currency = sheet.currency(record.get("currency"))
+        price = sheet.amount(record, "price", currency)
         if price is None:
             raise cells.bad(f"{sku} has no price.")
         on_hand = counted_at = None
         if "on_hand" in record:
-            on_hand = cells.whole_number(record["on_hand"], "on_hand", table.mark)
+            on_hand = cells.whole_number(record["on_hand"], "on_hand", sheet.mark)
             if not 0 <= on_hand <= MAX_ON_HAND:
                 raise cells.bad(f"on_hand is {on_hand}, and must be from 0 to {MAX_ON_HAND:,}.")
         if "counted_at" in record:
-            counted_at = table.moment(record["counted_at"], "counted_at")
+            counted_at = sheet.moment(record["counted_at"], "counted_at")
         with as_invalid():
             product = Product(
                 sku=sku,
@@ -102,7 +102,7 @@ def read_products(path: Path | str, options: Options | None = None) -> ProductFi
     """Open a file of products. A problem with the whole file raises `Invalid` here."""
     options = options or Options()
     content, encoding = load(Path(path), options)
-    return ProductFile(Table(content, columns.PRODUCTS, options), encoding)
+    return ProductFile(Sheet(content, columns.PRODUCTS, options), encoding)
 
 
 @dataclass(slots=True)

@@ -9,16 +9,15 @@ from phaseboard import Invalid
 from phaseboard.ext.values import from_minor
 from phaseboard.shop.imports.files import cells, columns
 from phaseboard.shop.imports.files.cells import bad
-from phaseboard.shop.imports.files.sheet import Record, Table
+from phaseboard.shop.imports.files.sheet import Record, Sheet
 from phaseboard.shop.orders.model import MAX_LINES, MAX_QUANTITY, MAX_TEXT_LENGTH, Address, Order
 from phaseboard.shop.orders.money import to_minor
-from phaseboard.shop.storefronts import shopify
-from phaseboard.shop.storefronts import statuses as sources
+from phaseboard.shop.storefronts import shopify, statuses
 
 _LINE_FIELDS = frozenset({"sku", "product_id", "quantity", "name", *columns.LINE_AMOUNTS})
 _RARE_LINE_FIELDS = frozenset(columns.LINE_AMOUNTS) - {"unit_price"}
 _ENDINGS = {"shipped_at": "shipped", "cancelled_at": "cancelled", "test": "test"}
-_STANDING_FIELDS = frozenset({*_ENDINGS, *sources.STATUS_FIELDS})
+_STANDING_FIELDS = frozenset({*_ENDINGS, *statuses.STATUS_FIELDS})
 _ADDRESS_FIELDS = {f"ship_{part}": part for part in Address.model_fields}
 # A country alone is no address, and would hide that one is missing.
 _PLACE_FIELDS = frozenset(_ADDRESS_FIELDS) - {"ship_country"}
@@ -30,28 +29,28 @@ _LIKE_A_PRICE = re.compile("pri[cxj]|pre[icz]|cost|amount|rate|each|value|net|to
 class OrderRows:
     """Builds an order from the rows that share its id."""
 
-    def __init__(self, table: Table) -> None:
-        self.table = table
-        self.options = table.options
-        self.is_shopify = columns.is_shopify(table.header)
+    def __init__(self, sheet: Sheet) -> None:
+        self.sheet = sheet
+        self.options = sheet.options
+        self.is_shopify = columns.is_shopify(sheet.header)
         self._order_fields = [
-            field for field in table.columns if field not in {*_LINE_FIELDS, "order_id"}
+            field for field in sheet.columns if field not in {*_LINE_FIELDS, "order_id"}
         ]
         self._check_columns()
 
     def id(self, text: str) -> str:
         number = shopify.number(text) if self.is_shopify else cells.identifier(text)
-        return sources.order_id(self.options.source, number)
+        return statuses.order_id(self.options.source, number)
 
     def order(self, order_id: str, indexes: Sequence[int]) -> Order:
-        table = self.table
+        sheet = self.sheet
         if len(indexes) > MAX_LINES + 1:
             raise bad(f"The order has more than {MAX_LINES:,} lines.")
-        records = table.records(indexes)
-        if "total" in table.columns and len(records) > 1:
+        records = sheet.records(indexes)
+        if "total" in sheet.columns and len(records) > 1:
             self._take_line_totals(records)
         head = self._head(records)
-        currency = table.currency(head.get("currency"))
+        currency = sheet.currency(head.get("currency"))
         lines, line_tax = [], Decimal(0)
         for index, record in zip(indexes, records, strict=True):
             if _LINE_FIELDS.isdisjoint(record):
@@ -59,9 +58,9 @@ class OrderRows:
             try:
                 lines.append(self._line(record, currency))
                 if "line_tax" in record:
-                    line_tax += table.amount(record, "line_tax", currency) or 0
+                    line_tax += sheet.amount(record, "line_tax", currency) or 0
             except Invalid as error:
-                place = "" if index == indexes[0] else f"Line {table.lines[index]}: "
+                place = "" if index == indexes[0] else f"Line {sheet.lines[index]}: "
                 raise bad(place + error.message) from None
         if not lines:
             raise bad("The order has no lines.")
@@ -69,7 +68,7 @@ class OrderRows:
         whole: dict[str, Any] = order | self._details(head) | self._payment(head)
         for field, name in _AMOUNT_FIELDS.items():
             if field in head:
-                whole[name] = table.amount(head, field, currency)
+                whole[name] = sheet.amount(head, field, currency)
         if line_tax and not whole.get("tax"):
             whole["tax"] = line_tax
         readings: list[dict[str, Any]] = [{}]
@@ -79,7 +78,7 @@ class OrderRows:
             readings.append({"taxes_included": True})
         if self.is_shopify:
             readings = [one | other for one in shopify.discounts(whole) for other in readings]
-        return sources.first_that_adds_up(whole, readings)
+        return statuses.first_that_adds_up(whole, readings)
 
     def _head(self, records: Sequence[Record]) -> dict[str, Any]:
         """What the rows say of the whole order, on one of them or alike on each."""
@@ -89,11 +88,11 @@ class OrderRows:
             if field not in columns.NUMBERS:
                 texts = {text for text in texts if not cells.is_nothing(text)}
             if field == "placed_at" and texts:  # A long order is keyed in over several minutes.
-                head[field] = min([self.table.moment(text, field) for text in texts])
+                head[field] = min([self.sheet.moment(text, field) for text in texts])
             elif texts:
                 head[field] = self._agreed(field, texts) if len(texts) > 1 else texts.pop()
-        if "tax" in head and "total" not in head and "tax" not in self.table.mapped:
-            heading = self.table.heading("tax")
+        if "tax" in head and "total" not in head and "tax" not in self.sheet.mapped:
+            heading = self.sheet.heading("tax")
             repeated = sum("tax" in record for record in records) > 1
             if repeated and re.search("[1-9]", head["tax"]) and not _is_of_order(heading):
                 raise bad(
@@ -112,19 +111,19 @@ class OrderRows:
             return min(texts)
         hint = ""
         if field in ("tax", "total"):
-            hint = f" If it is each line's, use --map 'line_{field}={self.table.heading(field)}'."
+            hint = f" If it is each line's, use --map 'line_{field}={self.sheet.heading(field)}'."
         shown = "" if field == "payment_token" else f" ({', '.join(sorted(texts)[:3])})"
         raise bad(f"The order's rows disagree on its {field}{shown}.{hint}")
 
     def _take_line_totals(self, records: Sequence[Record]) -> None:
         """A plain "Total" that is quantity times price on every row is not the order's."""
-        if "total" in self.table.mapped or _is_of_order(self.table.heading("total"), "grand"):
+        if "total" in self.sheet.mapped or _is_of_order(self.sheet.heading("total"), "grand"):
             return
         for record in records:
             values = [
                 cells.readings(record.get(f, ""))[0] for f in ("quantity", "unit_price", "total")
             ]
-            mark = self.table.mark or "."
+            mark = self.sheet.mark or "."
             quantity, price, total = (each.get(mark) for each in values)
             if quantity is None or price is None or total is None:
                 return
@@ -134,17 +133,17 @@ class OrderRows:
             del record["total"]
 
     def _line(self, record: Record, currency: str) -> dict[str, Any]:
-        table = self.table
+        sheet = self.sheet
         sku = cells.sku(record)
         if "quantity" not in record:
             raise bad(f"{sku} has no quantity.")
-        quantity = cells.whole_number(record["quantity"], "quantity", table.mark)
+        quantity = cells.whole_number(record["quantity"], "quantity", sheet.mark)
         if quantity < 0 and re.match(r"C(N|R)?\W?\d", record["order_id"], re.IGNORECASE):
             raise bad(f"This is a credit note, not an order: {sku} has quantity {quantity}.")
         if not 0 < quantity <= MAX_QUANTITY:
             limit = "above zero" if quantity <= 0 else f"at most {MAX_QUANTITY:,}"
             raise bad(f"{sku} has quantity {quantity}, and an order's must be {limit}.")
-        price = table.amount(record, "unit_price", currency)
+        price = sheet.amount(record, "unit_price", currency)
         if price is not None and price < 0:
             raise bad(f"{sku} has the price {price}, which is below zero.")
         line = {"sku": sku, "quantity": quantity, "unit_price": price}
@@ -158,19 +157,19 @@ class OrderRows:
         self, record: Record, quantity: int, price: Decimal | None, currency: str
     ) -> tuple[Decimal | None, Decimal]:
         """The line's price and the amount off it, checked against its stated total."""
-        table = self.table
-        off = table.amount(record, "line_discount", currency) or Decimal(0)
-        total = table.amount(record, "line_total", currency)
-        rate = (table.amount(record, "discount_percent", "%") or Decimal(0)) / 100
+        sheet = self.sheet
+        off = sheet.amount(record, "line_discount", currency) or Decimal(0)
+        total = sheet.amount(record, "line_total", currency)
+        rate = (sheet.amount(record, "discount_percent", "%") or Decimal(0)) / 100
         if "%" in record.get("discount_rate", ""):
-            rate = (table.amount(record, "discount_rate", "%") or Decimal(0)) / 100
-        rate = rate or table.amount(record, "discount_rate", "%") or Decimal(0)
+            rate = (sheet.amount(record, "discount_rate", "%") or Decimal(0)) / 100
+        rate = rate or sheet.amount(record, "discount_rate", "%") or Decimal(0)
         if not 0 <= rate <= 1:
             raise bad(f"A discount of {rate:%} is not between 0% and 100%.")
         if price is None:
             if rate:
                 raise bad("A discount given as a rate needs the line's unit_price.")
-            return None if total is None else sources.price_each(total + off, quantity), off
+            return None if total is None else statuses.price_each(total + off, quantity), off
         gross = from_minor(to_minor(price, currency, quantity), currency)
         if rate and not off:
             off = gross - from_minor(to_minor(price * (1 - rate), currency, quantity), currency)
@@ -197,8 +196,8 @@ class OrderRows:
         if not _STANDING_FIELDS.isdisjoint(head):
             facts = {fact: cells.happened(head.get(f), f) for f, fact in _ENDINGS.items()}
             facts["test"] |= self.is_shopify and shopify.is_test_gateway(method)
-            status, paid, held = sources.standing(
-                {f: head.get(f) for f in sources.STATUS_FIELDS}, facts
+            status, paid, held = statuses.standing(
+                {f: head.get(f) for f in statuses.STATUS_FIELDS}, facts
             )
         if paid or self.is_shopify:
             method, paid = "prepaid", bool(paid)
@@ -219,28 +218,28 @@ class OrderRows:
         return {"payment": payment, "source_status": status}
 
     def _check_columns(self) -> None:
-        table, found = self.table, self.table.columns
+        sheet, found = self.sheet, self.sheet.columns
         if self.is_shopify:
             require_source(self.options.source, "Shopify")
         if "discount" in found:
             self._settle_discount()
-        if "discount_percent" in found and "discount_percent" not in table.mapped:
-            heading = table.heading("discount_percent")
-            if any(re.fullmatch(r"0?[.,]\d*[1-9]\d*", t) for t in table.column("discount_percent")):
+        if "discount_percent" in found and "discount_percent" not in sheet.mapped:
+            heading = sheet.heading("discount_percent")
+            if any(re.fullmatch(r"0?[.,]\d*[1-9]\d*", t) for t in sheet.column("discount_percent")):
                 raise Invalid(
                     "ambiguous_column",
                     f"In {heading!r}, 0.1 could be 10% or 0.1%. Say which with "
                     f"--map 'discount_rate={heading}' or --map 'discount_percent={heading}'.",
                 )
-        if not {"unit_price", "line_total"} & found.keys() and "unit_price" not in table.mapped:
-            for heading in table.unread():
+        if not {"unit_price", "line_total"} & found.keys() and "unit_price" not in sheet.mapped:
+            for heading in sheet.unread():
                 if _LIKE_A_PRICE.search(columns.squash(heading)):
                     raise Invalid(
                         "ambiguous_column",
                         f"No column is known to be the price, but {heading!r} may be. Use --map "
                         f"'unit_price={heading}', or --map unit_price= for the catalog's prices.",
                     )
-        require_currency(table)
+        require_currency(sheet)
         if self.options.payment is None and not found.keys() & {
             "payment_method",
             "financial_status",
@@ -253,18 +252,18 @@ class OrderRows:
 
     def _settle_discount(self) -> None:
         """A plain "Discount" of 0.15 could be 15% or 15 cents, off the line or the order."""
-        table = self.table
-        given = {text for text in table.column("discount") if re.search("[1-9]", text)}
+        sheet = self.sheet
+        given = {text for text in sheet.column("discount") if re.search("[1-9]", text)}
         fractions = all(re.fullmatch(r"0?[.,]\d+", text) for text in given)
-        northwind = set(map(columns.squash, table.header)) == _NORTHWIND or _NORTHWIND.issubset(
-            map(str.lower, table.header)
+        northwind = set(map(columns.squash, sheet.header)) == _NORTHWIND or _NORTHWIND.issubset(
+            map(str.lower, sheet.header)
         )
         if not given:
-            del table.columns["discount"]
+            del sheet.columns["discount"]
         elif all(text.endswith("%") for text in given) or (fractions and northwind):
-            table.rename("discount", "discount_rate")
+            sheet.rename("discount", "discount_rate")
         else:
-            heading = table.heading("discount")
+            heading = sheet.heading("discount")
             raise Invalid(
                 "ambiguous_column",
                 f"The column {heading!r} holds {min(given)}, which can be read several ways. Use "
@@ -277,8 +276,8 @@ def _is_of_order(heading: str, word: str = "total") -> bool:
     return "order" in heading.lower() or word in heading.lower()
 
 
-def require_currency(table: Table) -> None:
-    if "currency" not in table.columns and table.options.currency is None:
+def require_currency(sheet: Sheet) -> None:
+    if "currency" not in sheet.columns and sheet.options.currency is None:
         raise Invalid(
             "missing_option", "The file has no currency column. Name one, as in --currency USD."
         )

@@ -33,7 +33,7 @@ _TOTALS_ROW = re.compile(r"\W*((grand |sub)?totals?|sum|summe|gesamt)\W*", re.IG
 _pack, _unpack = msgpack.Encoder().encode, msgpack.Decoder(list[str]).decode
 
 
-class Table:
+class Sheet:
     """Rows are kept packed, at a quarter of the memory, and unpacked when asked for."""
 
     def __init__(self, content: Content, layout: Layout, options: Options) -> None:
@@ -111,7 +111,7 @@ class Table:
             )
         return currency
 
-    def stack(self, other: "Table") -> None:
+    def stack(self, other: "Sheet") -> None:
         """Put another table's rows under these, sharing the columns that mean the same."""
         shared = {at: self.columns[f] for f, at in other.columns.items() if f in self.columns}
         own = [at for at in range(len(other.header)) if at not in shared]
