@@ -20,6 +20,7 @@ import uvloop
 
 from bench.campaign.mutations import MUTATIONS, mutate
 from bench.campaign.run import campaign
+from tests.support.paths import ROOT
 
 
 def main():
@@ -47,8 +48,9 @@ def main():
         folder = Path(name)
         if options.without:
             mutate(options.without, folder)
-            path = os.pathsep.join(filter(None, [name, os.environ.get("PYTHONPATH")]))
-            again = [sys.executable, "-m", "bench.campaign", *mutation.parse_known_args()[1]]
+            # Without -P the working folder would come first, and its phaseboard hide the copy.
+            path = os.pathsep.join(filter(None, [name, str(ROOT), os.environ.get("PYTHONPATH")]))
+            again = [sys.executable, "-P", "-m", "bench.campaign", *mutation.parse_known_args()[1]]
             return subprocess.run(again, env=os.environ | {"PYTHONPATH": path}).returncode
         try:
             result = uvloop.run(campaign(folder, options, say))

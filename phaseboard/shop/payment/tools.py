@@ -121,7 +121,7 @@ async def matches_the_order(_: Owed, call: Call[Owed]) -> dict[str, object]:
 @charge_card.authority_gate
 @record_payment.authority_gate
 async def within_the_limit(owed: Owed, call: Call[Owed]) -> Verdict:
-    # There is nothing to decide about money already paid, or an invoice for goods already shipped.
+    # Nobody need approve money already paid, or an invoice that its source has already shipped.
     if owed.method == "prepaid" or (
         owed.method == "invoice" and order_brief(call.case).source_status
     ):
