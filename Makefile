@@ -1,5 +1,7 @@
 # Each target first sets up what it lacks: see scripts/setup.
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
+# Tests start hundreds of processes, and each would compile the package anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test quick install lint pins
 

@@ -1,5 +1,6 @@
 """The fixtures that several folders use, and the markers. A fixture's name has one meaning."""
 
+import gc
 import os
 import sys
 from contextlib import ExitStack
@@ -9,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from phaseboard.cli.main import main
+from phaseboard.cli.services import GC_THRESHOLD
 from phaseboard.client import Client
 from phaseboard.shop.imports.files import Options, read_orders
 from phaseboard.storage.redis_server import RedisServer
@@ -41,18 +43,40 @@ async def greeter(case, tools):
 """
 
 
-# The fixture that stands for each marker. `make quick` leaves out the marked tests.
-MARKERS = {"postgres_server": "postgres", "browser": "browser", "run_campaign": "campaign"}
+# A test gets a marker if it, or a fixture that it uses, mentions one of these names.
+# `make quick` leaves out the marked tests.
+MARKERS = {
+    "postgres": {"postgres_server"},
+    "browser": {"browser"},
+    "campaign": {"run_campaign"},
+    "processes": {"System", "release", "run_page", "run_python", "subprocess", "open_rig"},
+    "exhaustive": {
+        "crash_at_every_step",
+        "run_state_machine_as_test",
+        "schemathesis",
+        "shared_data",
+    },
+}
+
+
+def pytest_configure():
+    gc.set_threshold(*GC_THRESHOLD)  # as the servers do
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
     for item in items:
-        for fixture in MARKERS.keys() & item.fixturenames:
-            item.add_marker(MARKERS[fixture])
+        fixtures = [
+            each.func for used in item._fixtureinfo.name2fixturedefs.values() for each in used
+        ]
+        names = {name for each in (item.function, *fixtures) for name in each.__code__.co_names}
+        for marker, signs in MARKERS.items():
+            if signs & {*names, *item.fixturenames}:
+                item.add_marker(marker)
         # Such a test asks for its database only once it runs, as database_url does.
         if hasattr(item, "callspec") and "postgres" in item.callspec.params.values():
             item.add_marker("postgres")
+    gc.freeze()  # or each collection would scan all that was imported
 
 
 @pytest.fixture(scope="session")

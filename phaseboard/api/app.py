@@ -37,6 +37,7 @@ ROUTERS = [
     webhooks.router,
     jobs.router,
     remote.router,
+    remote.mcp_router,
     controls.router,
     erasure.router,
     metrics.router,
@@ -78,7 +79,7 @@ def create_api(
     wire.answer_errors(api)
     # Routes are tried in order, and an App's own are its busiest.
     for router in (*app.parts(wire.Routes), *ROUTERS):
-        api.include_router(router)
+        api.router.routes += router.routes  # include_router would build each of them again
 
     @api.get("/healthz", tags=["operations"], responses={503: {"description": "Not healthy."}})
     async def health() -> Response:

@@ -17,7 +17,7 @@ SIGN_IN_BYTES = 16 * 2**10
 SMALL_BYTES = 64 * 2**10
 # Strangers have room of their own, so they cannot take that of callers with a token.
 TOKEN_ROOM_BYTES, OPEN_ROOM_BYTES = 32 * MB, 16 * MB
-# Parsed, a "{}" takes thirty times its bytes. This is room for 300,000 lines of orders.
+# Parsed, a "{}" takes thirty times its bytes. This is room for 300,000 small records.
 MAX_BRACKETS, MAX_COMMAS = 500_000, 1_000_000
 # A large body holds room while it arrives, so after a grace it must keep up a pace.
 GRACE_SECONDS, MIN_BYTES_PER_SECOND = 30.0, 16_000

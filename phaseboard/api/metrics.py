@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Request, Response
 
 from phaseboard.api.access import allowed
-from phaseboard.api.wire import engine_of
+from phaseboard.api.wire import engine_of, problems
 from phaseboard.blackboard import controls, queries, tables, totals
 from phaseboard.blackboard.records import INITIAL, workflow_of
 from phaseboard.contracts.errors import Outage
@@ -44,7 +44,7 @@ FIGURES: dict[str, tuple[str, str]] = {
     "timers_late_seconds": ("", "How late the most overdue lease, wake-up or deadline is."),
 }
 
-router = APIRouter(tags=["operations"])
+router = APIRouter(tags=["operations"], responses=problems())
 
 
 @dataclass

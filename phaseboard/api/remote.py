@@ -22,15 +22,15 @@ ACTIONS: dict[str, type[requests.Request]] = {
 
 Agent = Annotated[Caller, allowed(WORK_AS_AGENT)]
 
-router = APIRouter()
-_plain = wire.Routes("agents")
+router = wire.Routes("agents")
+mcp_router = APIRouter()
 
 
 def _add(name: str, kind: type[requests.Request]) -> None:
     # The body is not FastAPI's to check, because a malformed one is audited too.
     body = {"content": {"application/json": {"schema": kind.model_json_schema()}}}
 
-    @_plain.post(
+    @router.post(
         f"/agent/{name}",
         name=f"agent_{name}",
         description=kind.__doc__,
@@ -53,10 +53,9 @@ def _add(name: str, kind: type[requests.Request]) -> None:
 
 for _name, _kind in ACTIONS.items():
     _add(_name, _kind)
-router.include_router(_plain)
 
 
-@router.post("/mcp", include_in_schema=False)
+@mcp_router.post("/mcp", include_in_schema=False)
 async def mcp(request: Request, caller: Agent) -> Response:
     try:
         from phaseboard.api.mcp import Exchange

@@ -106,7 +106,7 @@ class Routes(APIRouter, Part):
 
     def __init__(self, tag: str, *, signed: bool = False) -> None:
         prefix, route_class = ("/webhooks", APIRoute) if signed else ("/v1", _Route)
-        super().__init__(prefix=prefix, tags=[tag], route_class=route_class)
+        super().__init__(prefix=prefix, tags=[tag], route_class=route_class, responses=problems())
 
 
 def problems() -> dict[int | str, dict[str, Any]]:

@@ -33,7 +33,7 @@ ADMIN = Caller("test", "admin")
 LOCAL = {"webhook_networks": "127.0.0.1"}
 
 
-class Office:
+class Rig:
     """A TestBoard of one of the Apps, and the settings for `phaseboard jobs` to join it."""
 
     def __init__(self, board, system, app_name):
@@ -53,13 +53,13 @@ class Office:
 
 
 class Queued:
-    def __init__(self, office, kind, does, prefix="job", **more):
-        self.office, self.kind, self.id = office, kind, f"{prefix}-{secrets.token_hex(4)}"
-        self.notes = office.system.folder / self.id
-        office.write(kind.queue, self.id, {"does": does, "notes": self.notes} | more)
+    def __init__(self, rig, kind, does, prefix="job", **more):
+        self.rig, self.kind, self.id = rig, kind, f"{prefix}-{secrets.token_hex(4)}"
+        self.notes = rig.system.folder / self.id
+        rig.write(kind.queue, self.id, {"does": does, "notes": self.notes} | more)
 
     def now(self):
-        return self.office.read(self.kind.get, self.id)
+        return self.rig.read(self.kind.get, self.id)
 
     def until(self, state):
         return eventually(lambda: (job := self.now()).state == state and job)
@@ -88,65 +88,65 @@ class Queued:
 
 
 @contextmanager
-def office_of(folder, app_name="app", **settings):
+def open_rig(folder, app_name="app", **settings):
     with TestBoard(getattr(statements_app, app_name)) as board:
         config = board.config
         settings |= {"redis_url": config.redis_url, "database_url": config.database_url}
         settings |= {"audit_key": config.audit_key.decode(), "partitions": 1, "lease_seconds": 2}
         with System(folder, cwd=ROOT / "tests/jobs", **settings, **LOCAL) as system:
-            yield Office(board, system, app_name)
+            yield Rig(board, system, app_name)
 
 
 @pytest.fixture(scope="module")
-def statements_office(tmp_path_factory):
+def statements_rig(tmp_path_factory):
     """The App of statements_app.py, with a `phaseboard jobs` that the module's tests share."""
-    with office_of(tmp_path_factory.mktemp("office")) as office:
-        office.start_jobs()
-        yield office
+    with open_rig(tmp_path_factory.mktemp("rig")) as rig:
+        rig.start_jobs()
+        yield rig
 
 
 @pytest.fixture
-def heard_by_receiver(statements_office, receiver):
+def heard_by_receiver(statements_rig, receiver):
     """Subscribes `receiver` to every event, and gives the data that it was sent of one type."""
-    office = statements_office
-    endpoint = office.call(webhooks.add_webhook, receiver.url, None, JobSettings(**LOCAL))
+    rig = statements_rig
+    endpoint = rig.call(webhooks.add_webhook, receiver.url, None, JobSettings(**LOCAL))
 
     def heard(name):
-        office.board.wait(Controller(office.board.engine.board).sweep())
-        office.board.wait(office.board.engine.catch_up())
+        rig.board.wait(Controller(rig.board.engine.board).sweep())
+        rig.board.wait(rig.board.engine.catch_up())
         events = [json.loads(body) for _, _, body in receiver.requests]
         return [event["data"] for event in events if event["type"] == name]
 
     yield heard
-    office.call(webhooks.remove_webhook, endpoint["id"])
+    rig.call(webhooks.remove_webhook, endpoint["id"])
 
 
-def test_a_job_is_queued_once_and_only_if_its_transaction_commits(statements_office):
-    office = statements_office
+def test_a_job_is_queued_once_and_only_if_its_transaction_commits(statements_rig):
+    rig = statements_rig
 
     def change_of_mind(conn, outbox):
         ONCE.queue(conn, outbox, "never")
         raise Conflict("no", "Not after all.")
 
     with pytest.raises(Conflict, match="after all"):
-        office.write(change_of_mind)
-    assert office.read(ONCE.get, "never") is None
+        rig.write(change_of_mind)
+    assert rig.read(ONCE.get, "never") is None
 
-    job = Queued(office, ONCE, "read a case", id=office.board.run({"iban": "DE1"}).id)
-    assert office.write(ONCE.queue, job.id, {"does": "raise"}) is False
+    job = Queued(rig, ONCE, "read a case", id=rig.board.run({"iban": "DE1"}).id)
+    assert rig.write(ONCE.queue, job.id, {"does": "raise"}) is False
     with pytest.raises(Conflict, match="another kind"):
-        office.write(REPEATABLE.queue, job.id)
+        rig.write(REPEATABLE.queue, job.id)
     done = job.until("done")
     [[pid, _, _]] = job.runs()
     assert done.result == {"pid": int(pid), "status": "done"}
-    assert office.read(ONCE.recent).items[0] == done
+    assert rig.read(ONCE.recent).items[0] == done
     eventually(job.left_nothing)
 
 
-def test_no_more_jobs_run_than_their_kind_has_slots(statements_office):
-    first, second = (Queued(statements_office, ONCE, "wait").begun() for _ in range(2))
-    third = Queued(statements_office, ONCE, "well")
-    Queued(statements_office, REPEATABLE, "well").until("done")
+def test_no_more_jobs_run_than_their_kind_has_slots(statements_rig):
+    first, second = (Queued(statements_rig, ONCE, "wait").begun() for _ in range(2))
+    third = Queued(statements_rig, ONCE, "well")
+    Queued(statements_rig, REPEATABLE, "well").until("done")
     assert third.now().state == "queued"
     first.go_on()
     third.until("done")
@@ -166,46 +166,46 @@ def test_no_more_jobs_run_than_their_kind_has_slots(statements_office):
     ],
     ids=lambda value: getattr(value, "name", value),
 )
-def test_a_job_that_fails_says_why_and_leaves_nothing(statements_office, kind, does, runs, error):
-    job = Queued(statements_office, kind, does)
+def test_a_job_that_fails_says_why_and_leaves_nothing(statements_rig, kind, does, runs, error):
+    job = Queued(statements_rig, kind, does)
     failed = job.until("failed")
     assert error in failed.error and failed.result is None and len(job.runs()) == runs
     eventually(job.left_nothing)
 
 
-def test_a_kind_acts_when_its_job_ends_however_it_ends(statements_office, heard_by_receiver):
-    well, dead = Queued(statements_office, ONCE, "well"), Queued(statements_office, ONCE, "die")
+def test_a_kind_acts_when_its_job_ends_however_it_ends(statements_rig, heard_by_receiver):
+    well, dead = Queued(statements_rig, ONCE, "well"), Queued(statements_rig, ONCE, "die")
     for job, state in ((well, "done"), (dead, "failed")):
         told = {"job": job.id, "state": state}
         eventually(lambda told=told: told in heard_by_receiver("system.statement_ended"))
 
 
-def test_a_kind_that_is_broken_or_unknown_harms_no_other(statements_office):
-    office = statements_office
-    unknown = Queued(office, JobKind("of-another-app", tick), "well")
+def test_a_kind_that_is_broken_or_unknown_harms_no_other(statements_rig):
+    rig = statements_rig
+    unknown = Queued(rig, JobKind("of-another-app", tick), "well")
     untouched = unknown.now()
-    bad_ends = [Queued(office, ONCE, does, "bad-end") for does in ("well", "die")]
-    assert "no_such_module" in Queued(office, MISSING, "well").until("failed").error
+    bad_ends = [Queued(rig, ONCE, does, "bad-end") for does in ("well", "die")]
+    assert "no_such_module" in Queued(rig, MISSING, "well").until("failed").error
     assert all("could not be ended" in job.until("failed").error for job in bad_ends)
-    Queued(office, ONCE, "well").until("done")
+    Queued(rig, ONCE, "well").until("done")
 
-    eventually(lambda: not office.system.process("jobs").children())
+    eventually(lambda: not rig.system.process("jobs").children())
     assert unknown.now() == untouched and untouched.state == "queued"
-    assert office.call(job_overview)["counts"]["of-another-app"] == {"queued": 1}
+    assert rig.call(job_overview)["counts"]["of-another-app"] == {"queued": 1}
 
 
-def test_a_job_ends_with_its_worker(statements_office):
-    job = Queued(statements_office, ONCE, "wait").begun()
+def test_a_job_ends_with_its_worker(statements_rig):
+    job = Queued(statements_rig, ONCE, "wait").begun()
     psutil.Process(int(job.runs()[0][0])).parent().kill()
     assert job.until("failed").error == "Its process ended with status -9."
     eventually(job.left_nothing)
 
 
 def test_an_own_event_sends_only_its_fields_and_loses_the_personal_ones_at_an_erasure(
-    statements_office, heard_by_receiver
+    statements_rig, heard_by_receiver
 ):
-    office = statements_office
-    gone, kept = (office.board.run({"iban": iban}).id for iban in ("DE89", "FR14"))
+    rig = statements_rig
+    gone, kept = (rig.board.run({"iban": iban}).id for iban in ("DE89", "FR14"))
 
     def settle(conn, outbox, claim, iban):
         event = {"type": "settled", "id": "r1", "cents": 1250, "iban": iban, "note": "private"}
@@ -215,15 +215,15 @@ def test_an_own_event_sends_only_its_fields_and_loses_the_personal_ones_at_an_er
     def sent(claim, iban):
         return {"id": claim, "cents": 1250, "iban": iban, "receipt": "r1"}
 
-    office.write(settle, gone, "DE89")
-    office.write(settle, kept, "FR14")
-    about_them = Queued(office, REPEATABLE, "well", case=f"claim/{gone}")
+    rig.write(settle, gone, "DE89")
+    rig.write(settle, kept, "FR14")
+    about_them = Queued(rig, REPEATABLE, "well", case=f"claim/{gone}")
     eventually(lambda: len(heard_by_receiver("claim.settled")) == 2)
     assert sent(gone, "DE89") in heard_by_receiver("claim.settled")
     about_them.until("done")
 
-    office.call(erase, ErasureRequest(case=f"claim/{gone}"))
-    logged = office.call(webhooks.list_deliveries).items
+    rig.call(erase, ErasureRequest(case=f"claim/{gone}"))
+    logged = rig.call(webhooks.list_deliveries).items
     assert "claim.not_declared" not in {each["type"] for each in logged}
     data = [each["payload"]["data"] for each in logged]
     assert sent(gone, ERASED) in data and sent(kept, "FR14") in data
@@ -231,20 +231,20 @@ def test_an_own_event_sends_only_its_fields_and_loses_the_personal_ones_at_an_er
 
 
 def test_jobs_finish_at_a_stop_and_end_at_a_kill_even_if_they_never_return(tmp_path):
-    with office_of(tmp_path) as office:
-        office.start_jobs()
-        draining = Queued(office, ONCE, "wait").begun()
-        jobs = office.system.process("jobs")
+    with open_rig(tmp_path) as rig:
+        rig.start_jobs()
+        draining = Queued(rig, ONCE, "wait").begun()
+        jobs = rig.system.process("jobs")
         for process in (jobs, *jobs.children(), psutil.Process(int(draining.runs()[0][0]))):
             process.terminate()
         draining.go_on()
-        assert office.system.started["jobs"].wait(30) == 0 and draining.now().state == "done"
+        assert rig.system.started["jobs"].wait(30) == 0 and draining.now().state == "done"
 
-        office.start_jobs()
-        spinning = Queued(office, ONCE, "spin").begun()
-        office.system.kill("jobs", signal.SIGKILL)
+        rig.start_jobs()
+        spinning = Queued(rig, ONCE, "spin").begun()
+        rig.system.kill("jobs", signal.SIGKILL)
         eventually(spinning.left_nothing)
-        office.start_jobs()
+        rig.start_jobs()
         assert spinning.until("failed").error == "Its process went silent."
         assert len(spinning.runs()) == 1
 
@@ -253,10 +253,10 @@ def test_a_running_job_needs_nothing_of_the_redis_that_rq_uses(tmp_path):
     (tmp_path / "rq").mkdir()
     with (
         RedisServer(tmp_path / "rq") as redis,
-        office_of(tmp_path, jobs_redis_url=redis.url) as office,
+        open_rig(tmp_path, jobs_redis_url=redis.url) as rig,
     ):
-        office.start_jobs()
-        spinning, waiting = Queued(office, BRIEF, "spin"), Queued(office, ONCE, "wait").begun()
+        rig.start_jobs()
+        spinning, waiting = Queued(rig, BRIEF, "spin"), Queued(rig, ONCE, "wait").begun()
         eventually(spinning.notes.exists)
         Redis.from_url(redis.url).flushall()
         assert spinning.until("failed").error == "It was stopped at its time limit."
@@ -266,11 +266,11 @@ def test_a_running_job_needs_nothing_of_the_redis_that_rq_uses(tmp_path):
 
 
 def test_a_periodic_kind_runs_once_for_each_period(tmp_path):
-    with office_of(tmp_path, "ticking") as office:
-        office.start_jobs()
-        eventually(lambda: office.call(job_overview)["ticks"] >= 2)
-        page = office.read(TICK.recent, limit=1, states=["done"])
-        older = office.read(TICK.recent, page.next, states=["done"])
+    with open_rig(tmp_path, "ticking") as rig:
+        rig.start_jobs()
+        eventually(lambda: rig.call(job_overview)["ticks"] >= 2)
+        page = rig.read(TICK.recent, limit=1, states=["done"])
+        older = rig.read(TICK.recent, page.next, states=["done"])
         assert page.items[0].created_ms > older.items[0].created_ms
         for job in (*page.items, *older.items):
             assert job.created_ms % 1000 == 0 and job.id == f"tick-{job.created_ms}"

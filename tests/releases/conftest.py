@@ -24,6 +24,7 @@ class Release:
 
 @pytest.fixture(scope="session", params=RELEASES)
 def release(request, tmp_path_factory):
+    """Each release, unpacked from git history."""
     archive = subprocess.run(["git", "archive", request.param], cwd=ROOT, capture_output=True)
     if archive.returncode:
         missing(f"The commit {request.param}")

@@ -104,6 +104,7 @@ def sell(client):
 
 @pytest.fixture(scope="session")
 def stored(release, tmp_path_factory):
+    """A data folder and a backup that the release made, with cases under way."""
     folder = tmp_path_factory.mktemp("stored")
     (folder / "letters.py").write_text(LETTERS)
     with System(folder, env=release.env, **SETTINGS).up(*APP) as old:

@@ -12,7 +12,10 @@ _ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]
 def decode(data: bytes, encoding: str | None = None) -> tuple[str, str] | None:
     """The text and the name of its encoding: the one given, or else Unicode or Windows-1252."""
     tried = [encoding] if encoding else _ENCODINGS
-    matches = charset_normalizer.from_bytes(data, cp_isolation=tried, threshold=math.inf)
+    # Not preemptive, or a cell of pasted HTML that says "charset=…" would decide for the file.
+    matches = charset_normalizer.from_bytes(
+        data, cp_isolation=tried, threshold=math.inf, preemptive_behaviour=False
+    )
     if not matches:
         return None
     match = min(matches, key=lambda each: encoding or tried.index(each.encoding))

@@ -139,6 +139,13 @@ def test_the_encoding_that_a_file_was_read_in_is_named(save_file, saved_as, name
     assert ([entry.order.lines[0].name for entry in read], read.encoding) == (["Crème"], named)
 
 
+def test_a_cell_that_names_another_charset_does_not_change_how_the_file_is_read(read_entries):
+    plain = [f"{number},A,1,2,Plain tea pot that holds one litre" for number in range(1, 300)]
+    pasted = "0,A,1,2,<meta http-equiv=Content-Type content=text/html; charset=windows-1252>"
+    rows = [f"{HEAD},name", pasted, *plain[:29], "300,A,1,2,Café", *plain[29:]]
+    assert read_entries("\n".join(rows).encode())[30].order.lines[0].name == "Café"
+
+
 def test_western_text_needs_no_encoding_named(read_entries):
     [entry] = read_entries(f'{HEAD},name\n1,A,1,2,"{WESTERN}"'.encode("cp1252"))
     assert entry.order.lines[0].name == WESTERN
