@@ -14,12 +14,13 @@ test: lint
 	@scripts/stripe-stand-in
 	.venv/bin/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
-# All tests that need no PostgreSQL, browser or campaign.
+# Leaves out the tests that have a marker: see tests/conftest.py. Their stores are in memory if
+# the system has a folder for that.
 quick:
-	@scripts/setup python tools redis faketime
+	@scripts/setup python tools redis
 	@test -x .tools/stripe/bin/python || scripts/stripe-stand-in
-	.venv/bin/pytest -n auto --maxprocesses 4 --dist worksteal \
-		-m "not (postgres or browser or campaign)" $(ARGS)
+	TMPDIR=$(or $(wildcard /dev/shm),$(TMPDIR)) .venv/bin/pytest -q -n 3 --dist worksteal \
+		-m "not (postgres or browser or campaign or processes or exhaustive)" $(ARGS)
 
 install:
 	@scripts/setup python redis

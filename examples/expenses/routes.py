@@ -6,7 +6,7 @@ from fastapi import Query, Request, Response
 from pydantic import Field
 
 from phaseboard.ext.api import Body, JsonResponse, Paging, Routes, allowed, engine_of
-from phaseboard.ext.cases import Caller, CaseKey
+from phaseboard.ext.cases import Caller
 
 from .payouts import list_due, start_payout
 
@@ -24,7 +24,7 @@ async def due(
     paging: Annotated[Paging, Query()],
 ) -> Response:
     page = await list_due(engine_of(request), caller, paging.cursor, paging.limit)
-    found = [{"id": CaseKey.parse(row.key).id, "cents": row.cents} for row in page.items]
+    found = [{"id": row.id, "cents": row.cents} for row in page.items]
     return JsonResponse({"claims": found, "next": page.next})
 
 

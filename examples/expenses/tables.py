@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import msgspec
 import sqlalchemy as sa
 
+from phaseboard.ext.cases import CaseKey
 from phaseboard.ext.sql import Key, Schema, column, table
 
 if TYPE_CHECKING:
@@ -24,6 +25,10 @@ class ClaimRow(msgspec.Struct):
     cents: int
     iban: str | None
     payout: str | None = None
+
+    @property
+    def id(self) -> str:
+        return CaseKey.parse(self.key).id
 
 
 def create_claims(op: "Operations") -> None:

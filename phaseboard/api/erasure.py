@@ -15,9 +15,11 @@ from phaseboard.blackboard.records import CaseKey
 from phaseboard.client.answers import Erased
 from phaseboard.contracts.errors import Conflict, NotFound
 from phaseboard.engine.access import ADMINISTER, Caller, operation
+from phaseboard.engine.app import App
 from phaseboard.engine.engine import MAX_LABEL_LENGTH, Engine
 from phaseboard.engine.erasure import Eraser, Erasure
 from phaseboard.jobs.erasure import JobEraser
+from phaseboard.jobs.events import WebhookEvent
 from phaseboard.storage import app_schemas, rows
 from phaseboard.storage.app_schemas import Schema
 
@@ -55,6 +57,7 @@ async def erase(engine: Engine, caller: Caller, asked: ErasureRequest) -> Erased
     await board.catch_up()  # which also takes finished cases out of Redis
     found = await engine.read(_find, asked, erasers)
     keys = sorted(found.keys)
+    found.notes += _untouched_schemas(engine.app, keys)
     await engine.read(_require_apps, keys, engine.app.parts(Schema))
     if asked.dry_run:
         return {"cases": len(keys), "notes": found.notes}
@@ -95,6 +98,17 @@ def _require_apps(conn: sa.Connection, keys: Collection[str], loaded: Sequence[S
                 f"(the schema {stored.name!r}) and is not loaded. Nothing was erased. Start the "
                 "server with that App, then erase.",
             )
+
+
+def _untouched_schemas(app: App, keys: Collection[str]) -> list[str]:
+    erasers = [each for each in app.parts(Eraser) if not isinstance(each, WebhookEvent)]
+    covered = {name for eraser in erasers for name in app.workflows_of(eraser)}
+    reached = {CaseKey.parse(key).workflow for key in keys} - covered
+    return [
+        f"The tables of the schema {schema.name!r} are left as they are: its App has no Eraser."
+        for schema in app.parts(Schema)
+        if reached.intersection(app.workflows_of(schema))
+    ]
 
 
 def _find(conn: sa.Connection, asked: ErasureRequest, erasers: Sequence[Eraser]) -> Erasure:

@@ -10,14 +10,11 @@ from phaseboard.cli.commands import declared_by_all
 from phaseboard.cli.context import Setup
 from phaseboard.cli.options import Apps, NoOrders
 from phaseboard.cli.output import say
+from phaseboard.cli.parts import check_parts
 from phaseboard.contracts.changes import breaking_changes
 from phaseboard.contracts.documents import read_contracts
 from phaseboard.contracts.errors import Misconfigured
 from phaseboard.contracts.plurals import counted
-from phaseboard.dashboard.app import assemble
-from phaseboard.jobs.builtin import kinds_of
-from phaseboard.jobs.events import EventCatalog
-from phaseboard.storage.app_schemas import Schema, by_name
 
 _FINDINGS = ("invalid_app", "invalid_tool", "invalid_rule", "invalid_contract")
 
@@ -41,12 +38,8 @@ def check(
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*did not travel")  # they are among the notes
             app = setup.app
-        # Each of these refuses the parts that its server would refuse.
-        declared_by_all(setup.settings)
-        kinds_of(app)
-        EventCatalog(app)
-        by_name(app.parts(Schema))
-        assemble(app)
+        declared_by_all(setup.settings)  # which refuses commands that clash
+        check_parts(app)
     except Misconfigured as error:
         if error.code not in _FINDINGS:
             raise

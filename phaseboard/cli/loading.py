@@ -22,7 +22,8 @@ def import_module_of(spec: str, folder: str | None) -> ModuleType:
         if not f"{name}.".startswith(f"{error.name}."):
             raise  # The module's own import failed, and its traceback says where.
         where = f" in {folder}" if folder else ""
-        raise Misconfigured("bad_app", f"There is no module {name!r}{where}.") from None
+        hint = "" if ":" in spec else " Write MODULE:NAME."
+        raise Misconfigured("bad_app", f"There is no module {name!r}{where}.{hint}") from None
 
 
 def import_attribute(spec: str, folder: str | None) -> Any:

@@ -11,7 +11,7 @@ from phaseboard.cli.commands import AppCommands, Sections, listed, merge
 from phaseboard.cli.declarations import Command
 from phaseboard.cli.loading import import_attribute
 from phaseboard.cli.output import warn
-from phaseboard.contracts.errors import Conflict, Error, NotFound
+from phaseboard.contracts.errors import Conflict, Error, Misconfigured, NotFound
 
 
 def main() -> None:
@@ -74,6 +74,8 @@ def _run(command: Command, words: list[str], app_dir: str | None) -> int:
     import typer
 
     function = import_attribute(command.function, app_dir)
+    if inspect.iscoroutinefunction(function):
+        raise Misconfigured("bad_app", f"The command {command.function} must not be async.")
     cli = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
     cli.command(
         help=f"{command.help}\n\n{inspect.getdoc(function) or ''}",

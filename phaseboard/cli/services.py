@@ -63,6 +63,7 @@ def api(setup: Setup, listener: socket.socket) -> Service:
     import uvicorn
 
     from phaseboard.api.app import create_api
+    from phaseboard.cli.parts import check_parts
     from phaseboard.dashboard.app import mount
 
     class Server(uvicorn.Server):
@@ -71,6 +72,7 @@ def api(setup: Setup, listener: socket.socket) -> Service:
             yield  # `run` has them.
 
     app, config, settings = setup.app, setup.config, setup.api_settings
+    check_parts(app)
 
     async def serve(stop: asyncio.Event) -> None:
         web = create_api(app, config, settings, stop)

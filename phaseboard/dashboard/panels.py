@@ -96,7 +96,9 @@ def check(app: App, templates: jinja2.Environment) -> None:
         try:
             templates.get_template(panel.template)
         except jinja2.TemplateNotFound:
-            raise _wrong(panel, "there is no such template. Add its folder as Assets.") from None
+            raise _wrong(
+                panel, "there is no such template. Check its name, and add its folder as Assets."
+            ) from None
         except jinja2.TemplateSyntaxError as error:
             raise _wrong(panel, f"line {error.lineno}: {error.message}") from None
 

@@ -6,6 +6,7 @@ from contextlib import aclosing, suppress
 from dataclasses import replace
 from http import HTTPStatus
 
+import structlog
 from itsdangerous import BadData, URLSafeSerializer
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
@@ -33,6 +34,8 @@ MAX_NOTICE_CHARACTERS = 600  # it travels in a cookie
 # Streams end now and then, and the browser's next request shows that its session still stands.
 STREAM_SECONDS = 300
 
+log = structlog.get_logger()
+
 
 class PageServer:
     def __init__(self, site: Site, stop: asyncio.Event) -> None:
@@ -46,18 +49,32 @@ class PageServer:
         async def serve(request: Request) -> Response:
             visit = Visit(request, self._site)
             try:
-                answer = await self._answer(visit, permission, handler)
-            except Error as error:
-                answer = _failure(error)
-            except HTTPException as error:
-                answer = _failure(Error("bad_request", error.detail), error.status_code)
-            finally:
-                await visit.form.close()
-            response = await self._respond(visit, answer)
+                response = await self._respond(visit, await self._try(visit, permission, handler))
+            except Exception:
+                log.exception("page_failed", path=request.scope["path"])
+                failed = Error("internal_error", "This page failed. The server's log says why.")
+                response = await self._respond(visit, _failure(failed, 500))
             response.headers.update(HEADERS)
             return response
 
         return serve
+
+    async def _try(
+        self, visit: Visit, permission: Permission | None, handler: Handler
+    ) -> View | Done | Response:
+        try:
+            answer = await self._answer(visit, permission, handler)
+        except Error as error:
+            return _failure(error)
+        except HTTPException as error:
+            return _failure(Error("bad_request", error.detail), error.status_code)
+        finally:
+            await visit.form.close()
+        if not isinstance(answer, View | Done | Response):
+            raise TypeError(
+                f"A page returns View, Done or a Response, not {type(answer).__name__}."
+            )
+        return answer
 
     async def _answer(
         self, visit: Visit, permission: Permission | None, handler: Handler

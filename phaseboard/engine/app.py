@@ -116,7 +116,9 @@ class App:
 
         app.add(routes, pages, Schema("claims", [create_claims]))
         """
-        Declaration("app.add").many(Part, "parts from phaseboard.ext", arguments=parts)
+        Declaration("app.add").many(
+            Part, "instances of parts, such as Routes(...),", arguments=parts
+        )
         self._parts |= {id(part): part for part in parts}
         self._added_beside |= {(id(part), name): None for part in parts for name in self.workflows}
 

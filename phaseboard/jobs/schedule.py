@@ -37,6 +37,7 @@ class Schedule:
             (kind, kind.every // timedelta(milliseconds=1)) for kind in self._kinds if kind.every
         ]
         self._housekeeping_ms = 0
+        self._seen_kinds = {kind.name for kind in self._kinds}
         self._tracing = settings.traces_url is not None
 
     def add_jobs(self, now_ms: int) -> bool:
@@ -98,6 +99,11 @@ class Schedule:
             conn.execute(jobs.delete().where(ended, jobs.c.due_ms < now_ms - KEEP_MS))
 
         self._database.transact(queue_and_forget)
+        with self._database.connect() as conn:
+            queued = set(conn.scalars(sa.select(jobs.c.kind).filter_by(state="queued").distinct()))
+        for name in queued - self._seen_kinds:
+            log.warning("unknown_job_kind", kind=name, remedy="load its App, and app.add the kind")
+        self._seen_kinds |= queued
         for kind in self._kinds:
             try:
                 if kind.housekeeping:

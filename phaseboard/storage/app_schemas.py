@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from phaseboard.contracts.declarations import Declaration
 from phaseboard.contracts.errors import Misconfigured
 from phaseboard.contracts.parts import Part
+from phaseboard.contracts.rules import describe
 from phaseboard.storage import rows
 from phaseboard.storage.database import is_passing
 from phaseboard.storage.rows import Key, column, table
@@ -107,10 +108,12 @@ def _run(conn: sa.Connection, schema: Schema, number: int) -> None:
     migration = schema.migrations[number]
     try:
         migration(Operations(MigrationContext.configure(conn)))
-    except sa.exc.DBAPIError as error:
-        if is_passing(error):
-            raise
-        name, cause = getattr(migration, "__name__", "?"), str(error.orig).partition("\n")[0]
+    except Exception as error:
+        name, cause = getattr(migration, "__name__", "?"), describe(error)
+        if isinstance(error, sa.exc.DBAPIError):
+            if is_passing(error):
+                raise
+            cause = str(error.orig).partition("\n")[0]
         shared = " All Apps share one database with phaseboard, so choose another name."
         raise Misconfigured(
             "migration_failed",

@@ -7,6 +7,8 @@ import pytest
 from pydantic import BaseModel
 
 from phaseboard import App, Case, Edge, Final, Misconfigured, Phase, State, Workflow
+from phaseboard.ext.api import Routes
+from phaseboard.ext.pages import Pages
 from phaseboard.phases.graph import mermaid
 from tests.support.small_app import Sum, payer, small_app
 
@@ -160,3 +162,30 @@ def test_names_that_mermaid_would_misread_are_aliased():
     phases = [Phase("in-hand", edges=["state"]), Final("state")]
     drawn = mermaid(Workflow("w", input=Sum, phases=phases))
     assert 'state "in-hand" as _0' in drawn and "_0 --> _1" in drawn
+
+
+def with_path(kind, path):
+    app = small_app(payer()[0])
+    part = Routes("mine") if kind == "route" else Pages()
+    part.get(path)(lambda: None)
+    app.add(part)
+    return app
+
+
+@pytest.mark.parametrize(
+    ("kind", "path", "hidden", "first"),
+    [
+        ("route", "/orders", "/v1/orders", "/v1/orders"),
+        ("route", "/orders/overdue", "/v1/orders/overdue", "/v1/orders/{id:text}"),
+        ("route", "/{name}", "/v1/approvals", "/v1/{name}"),
+        ("page", "/stock", "/stock", "/stock"),
+    ],
+)
+def test_a_path_that_could_never_be_reached_is_refused(command_on_app, kind, path, hidden, first):
+    status, said = command_on_app("check", with_path(kind, path))
+    assert status == 1
+    assert f"GET {hidden} would never be reached, because GET {first} is tried first" in said
+
+
+def test_a_path_of_its_own_is_no_problem(command_on_app):
+    assert command_on_app("check", with_path("route", "/orders/{id}/gifts"))[0] == 0

@@ -13,7 +13,7 @@ from phaseboard.api.app import create_api
 from phaseboard.api.settings import ApiSettings
 from phaseboard.dashboard.app import mount
 from phaseboard.engine.tokens import list_tokens
-from phaseboard.ext.pages import Assets, Display, NavLink, Panel
+from phaseboard.ext.pages import Assets, Display, NavLink, Pages, Panel, View
 from tests.dashboard import chore_app
 from tests.dashboard.notes_app import MARKUP, NOTE, Note, app, motto, notes_app
 from tests.support.api_server import ADMIN_TOKEN
@@ -233,3 +233,18 @@ def test_without_the_shop_there_is_no_trace_of_it(open_pages):
     assert len(files) == 5 and re.findall(words, "\n".join(pages + files)) == []
     for path in ("/shipping", "/stock", "/new-order", "/imports", "/static/orders.css"):
         assert web.get(path).status_code == 404
+
+
+@pytest.mark.parametrize("answer", [View("notes/misspelt.html"), {"not": "a view"}])
+def test_a_page_that_fails_shows_the_error_page(open_pages, answer):
+    pages = Pages()
+
+    @pages.get("/broken")
+    async def broken(visit):
+        return answer
+
+    _, web = open_pages(notes_app(pages))
+    with capture_logs() as logs:
+        shown = web.get("/broken")
+    assert shown.status_code == 500 and "This page failed." in shown.text
+    assert "page_failed" in [entry["event"] for entry in logs]

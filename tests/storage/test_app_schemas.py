@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from phaseboard import App, Conflict, Database, Misconfigured
 from phaseboard.api.erasure import ErasureRequest, erase
-from phaseboard.ext.cases import Caller
+from phaseboard.ext.cases import Caller, Eraser
 from phaseboard.ext.sql import Key, Schema, column, insert, table
 from phaseboard.shop.orders.model import Order
 from phaseboard.storage import app_schemas, schema
@@ -161,3 +161,24 @@ def test_a_table_can_be_declared_again(open_board):
     for number, claims in enumerate(declared):
         board.engine.database.transact(insert, claims, [{"id": str(number)}])
     assert sql(board, "SELECT id FROM claims") == [("0",), ("1",)]
+
+
+def test_a_migration_that_raises_anything_is_named_and_changes_nothing(sqlite_url):
+    def divide(op):
+        return 1 / 0
+
+    with pytest.raises(Misconfigured, match=r"Migration 2 \(divide\).*ZeroDivisionError"):
+        migrate(sqlite_url, create_claims, divide)
+    assert migrate(sqlite_url, create_claims).version == 1
+
+
+@pytest.mark.parametrize(("erasers", "notes"), [([], 1), ([Eraser()], 0)])
+def test_an_erasure_says_that_it_leaves_the_tables_of_an_app_with_no_eraser(
+    open_board, erasers, notes
+):
+    app = claims_app(create_claims)
+    app.add(*erasers)
+    board = open_board(app)
+    board.run(Claim(customer="c7"))
+    done = board.wait(erase(board.engine, Caller("test", "admin"), ErasureRequest(value="c7")))
+    assert len([note for note in done["notes"] if "'expenses' are left" in note]) == notes
