@@ -51,6 +51,7 @@ MARKERS = {
     "campaign": {"run_campaign"},
     "processes": {"System", "release", "run_page", "run_python", "subprocess", "open_rig"},
     "exhaustive": {
+        "Random",
         "crash_at_every_step",
         "run_state_machine_as_test",
         "schemathesis",
@@ -73,6 +74,8 @@ def pytest_collection_modifyitems(items):
         for marker, signs in MARKERS.items():
             if signs & {*names, *item.fixturenames}:
                 item.add_marker(marker)
+        if item.path.parent.name == "faults":
+            item.add_marker("exhaustive")
         # Such a test asks for its database only once it runs, as database_url does.
         if hasattr(item, "callspec") and "postgres" in item.callspec.params.values():
             item.add_marker("postgres")

@@ -1,6 +1,7 @@
 """The client's requests: JSON both ways, safe repeats, and problems as coded errors."""
 
 import json
+import ssl
 import time
 from collections.abc import Iterator, Mapping
 from datetime import date
@@ -64,6 +65,8 @@ class Connection:
         self._http = httpx.Client(
             base_url=base,
             headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
+            # Certificates are slow to load, and plain HTTP needs none. This context trusts nobody.
+            verify=base.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             trust_env=base.host not in _LOOPBACK,  # A proxy must not see a local server's token.
         )
 

@@ -29,7 +29,6 @@ from phaseboard.shop.payment.providers.choice import make_provider, require_stri
 from phaseboard.shop.payment.providers.provider import Provider
 from phaseboard.shop.payment.routes import payment_webhooks
 from phaseboard.shop.payment.tools import PAYMENT_TOOLS
-from phaseboard.shop.policy import Policy
 from phaseboard.shop.refunds.agents import drop_rest, refund, restock, withdraw
 from phaseboard.shop.refunds.credits import refuse_direct_submission, withdraw_unless_paying
 from phaseboard.shop.refunds.pages import refund_pages
@@ -75,7 +74,6 @@ def order_app(settings: ShopSettings) -> App:
     app.add(UploadPath("/v1/imports"), UploadPath("/imports"), OrderEraser())
     app.add(*schema.PARTS, *jobs.parts(settings), *dashboard.parts(settings))
 
-    app.provide(Policy, lambda _: settings)
     app.provide(ShopSettings, lambda _: settings)
     app.provide(PaymentLedger, lambda resources: PaymentLedger(resources.use(Database)))
     app.provide(Provider, make_provider)

@@ -21,9 +21,9 @@ from phaseboard.shop.orders.money import format_minor, to_minor
 from phaseboard.shop.orders.workflow import ORDER
 from phaseboard.shop.payment.ledger import payment_id, payments_by_order
 from phaseboard.shop.payment.tables import PaymentRow
-from phaseboard.shop.policy import Policy
 from phaseboard.shop.refunds.notes import notes_by_order
 from phaseboard.shop.refunds.tables import CreditNoteRow
+from phaseboard.shop.settings import ShopSettings
 
 Kind = Literal["orders", "payments", "stock"]
 Format = Literal["csv", "jsonl"]
@@ -107,7 +107,7 @@ async def export(
         raise Invalid("invalid_request", "Stock is exported as it is now, so it takes no dates.")
     if since and until and since > until:
         raise Invalid("invalid_request", f"The period ends on {until}, before it starts.")
-    zone = engine.use(Policy).timezone
+    zone = engine.use(ShopSettings).timezone
 
     def midnight_ms(day: date | None, days_on: int, otherwise: float) -> float:
         if not day:

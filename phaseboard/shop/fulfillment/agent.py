@@ -4,11 +4,11 @@ from phaseboard import Case, Tools, Undo, Wait
 from phaseboard.shop.fulfillment.tools import get_order_status, ship_order
 from phaseboard.shop.orders.model import Order
 from phaseboard.shop.orders.workflow import Fulfilled, ThisOrder
-from phaseboard.shop.policy import Policy
+from phaseboard.shop.settings import ShopSettings
 
 
 async def fulfill(case: Case[Order], tools: Tools) -> Fulfilled:
-    automatic = tools.use(Policy).shipping == "auto"
+    automatic = tools.use(ShopSettings).shipping == "auto"
     progress = await tools.call(ship_order if automatic else get_order_status, ThisOrder())
     if progress.cancelled:
         raise Undo("cancelled", "The order was cancelled.")

@@ -8,7 +8,7 @@ from phaseboard.ext.sql import load
 from phaseboard.shop.inventory.ledger import Warehouse, in_one_transaction
 from phaseboard.shop.orders.tables import OrderRow, orders
 from phaseboard.shop.orders.workflow import ThisOrder
-from phaseboard.shop.policy import Policy
+from phaseboard.shop.settings import ShopSettings
 
 AUTOMATIC = "(automatic)"
 
@@ -32,7 +32,7 @@ class Progress(BaseModel):
 @batch_tool(local=True)
 async def ship_order(calls: list[Call[ThisOrder]]) -> list[Progress | BaseException]:
     """Record all that remains of the order as shipped. Only where shipping is automatic."""
-    automatic = calls[0].use(Policy).shipping == "auto"
+    automatic = calls[0].use(ShopSettings).shipping == "auto"
 
     def ship(warehouse: Warehouse, call: Call[ThisOrder]) -> Progress:
         if not automatic:

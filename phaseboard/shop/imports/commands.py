@@ -25,7 +25,7 @@ from phaseboard.ext.commands import (
 )
 from phaseboard.shop.imports import files
 from phaseboard.shop.imports.importing import OrderReport, Problem, import_orders, import_products
-from phaseboard.shop.policy import TimezoneSettings
+from phaseboard.shop.settings import TimezoneSettings
 
 RETRY_SECONDS = 120  # A long import outlasts a restart, or a backlog that is draining.
 LISTED = 100

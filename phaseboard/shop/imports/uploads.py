@@ -18,7 +18,7 @@ from phaseboard.ext.jobs import Job, JobKind
 from phaseboard.ext.sql import Key, Page, column, table
 from phaseboard.ext.values import describe, printable
 from phaseboard.shop.imports.upload_answers import Import, ImportProgress, ImportReport
-from phaseboard.shop.policy import Policy
+from phaseboard.shop.settings import ShopSettings
 
 KEEP_MS = 7 * 86_400_000  # uploads hold personal data
 CHUNK_BYTES = 2**20  # one transaction each, so that an upload holds up no order
@@ -98,7 +98,7 @@ async def start_import(engine: Engine, caller: Caller, new: NewImport) -> Import
     given["columns"] = dict(pair.split("=", 1) for pair in new.map)
     given = {name: value for name, value in given.items() if value}
     try:
-        options = Options(**{"timezone": engine.use(Policy).timezone} | given)
+        options = Options(**{"timezone": engine.use(ShopSettings).timezone} | given)
     except ValidationError as error:
         raise Invalid("bad_option", describe(error)) from None
     if new.orders and new.kind == "products":

@@ -7,7 +7,7 @@ from phaseboard.shop.inventory.ledger import Warehouse, in_one_transaction
 from phaseboard.shop.inventory.units import Units
 from phaseboard.shop.orders.model import Order
 from phaseboard.shop.orders.workflow import OrderBrief, ThisOrder, order_brief
-from phaseboard.shop.policy import Policy
+from phaseboard.shop.settings import ShopSettings
 
 
 class Reservation(BaseModel):
@@ -30,7 +30,7 @@ def units_of(order: Order | OrderBrief) -> Units:
 @batch_tool(local=True)
 async def reserve_stock(calls: list[Call[Reservation]]) -> list[BaseException | None]:
     """Reserve all of these units for the order, or none."""
-    may_wait = calls[0].use(Policy).short_stock == "wait"
+    may_wait = calls[0].use(ShopSettings).short_stock == "wait"
 
     def reserve(warehouse: Warehouse, call: Call[Reservation]) -> None:
         warehouse.reserve(call.case.id, call.case.run, call.args.units, may_wait)

@@ -17,7 +17,7 @@ from phaseboard.shop.orders.guards import mark_cancelled
 from phaseboard.shop.orders.model import MAX_LINES, Id, Line, Order, Payment
 from phaseboard.shop.orders.money import Amount, to_minor
 from phaseboard.shop.orders.workflow import ORDER, priced
-from phaseboard.shop.policy import Policy
+from phaseboard.shop.settings import ShopSettings
 from phaseboard.shop.storefronts.statuses import as_invalid
 from phaseboard.shop.validation.tools import price_orders
 
@@ -41,7 +41,7 @@ def replace_order(
 ) -> None:
     if revision.id == case.id:
         raise Invalid("invalid_id", "A revision is a new order, and needs an id of its own.")
-    policy, skus = engine.use(Policy), [line.sku for line in revision.lines]
+    settings, skus = engine.use(ShopSettings), [line.sku for line in revision.lines]
     warehouse = Warehouse(conn, outbox, [case.id, revision.id], skus)
     old = warehouse.order(case.id, case.run)
     again = old.replaced_by == revision.id
@@ -51,7 +51,7 @@ def replace_order(
     if case.input.source_status:
         raise Conflict("already_ended", f"Order {case.id} has ended at its source.")
     order = _revised(case.input, revision, address_of(case.input, old))
-    prices = price_orders(conn, [order, case.input], policy.volume_discount)
+    prices = price_orders(conn, [order, case.input], settings.volume_discount)
     if isinstance(prices[0], Refused):
         raise Conflict(prices[0].code, prices[0].message)
     if order.payment.method == "prepaid" and not revision.payment:
@@ -76,7 +76,7 @@ def replace_order(
     lifted = sorted({*(old.holds or ()), *(old.lifted or ())})
     row = replace(warehouse.order(order.id, 1), lifted=lifted or None)
     wanted = warehouse.tracked(units_of(order))
-    if policy.short_stock == "refuse" and (shortage := warehouse.shortage(row, wanted)):
+    if settings.short_stock == "refuse" and (shortage := warehouse.shortage(row, wanted)):
         raise Conflict("out_of_stock", f"{shortage} Order {case.id} stays as it is.")
     warehouse.queue(row, wanted, as_old_as=case.id)
     warehouse.save()

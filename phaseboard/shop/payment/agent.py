@@ -7,8 +7,8 @@ from phaseboard.shop.orders.model import Order
 from phaseboard.shop.orders.refusals import turned_down
 from phaseboard.shop.orders.workflow import Paid, Reversed, ThisOrder, order_brief, priced
 from phaseboard.shop.payment.tools import Owed, charge_card, record_payment, reverse_payment
-from phaseboard.shop.policy import Policy
 from phaseboard.shop.refunds.tools import count_refunds_in_flight
+from phaseboard.shop.settings import ShopSettings
 
 REFUND_WAIT_SECONDS = 1
 
@@ -17,7 +17,7 @@ async def collect(case: Case[Order], tools: Tools) -> Paid:
     order, total = order_brief(case), priced(case)
     method = order.payment.method
     if not (order.payment.paid or order.source_status or case.signal("paid")):
-        raise _wait_or_expire(case, tools.use(Policy).unpaid_days)
+        raise _wait_or_expire(case, tools.use(ShopSettings).unpaid_days)
     owed = Owed(method=method, amount_minor=total.total_minor, currency=total.currency)
     if method != "card" or not owed.amount_minor:
         await tools.call(record_payment, owed)

@@ -33,7 +33,7 @@ from phaseboard.shop.payment.ledger import (
 )
 from phaseboard.shop.payment.providers.provider import Intent, Provider
 from phaseboard.shop.payment.tables import PaymentRow
-from phaseboard.shop.policy import Policy
+from phaseboard.shop.settings import ShopSettings
 
 # A provider's webhook wakes the order sooner. This is for when none comes.
 LOOK_AGAIN_SECONDS = 60
@@ -126,7 +126,7 @@ async def within_the_limit(owed: Owed, call: Call[Owed]) -> Verdict:
         owed.method == "invoice" and order_brief(call.case).source_status
     ):
         return True
-    limits = call.use(Policy).approval_limits
+    limits = call.use(ShopSettings).approval_limits
     return needs_approval(owed.amount_minor, owed.currency, limits) or True
 
 

@@ -15,10 +15,10 @@ from phaseboard.shop.payment.ledger import PaymentLedger, find_payment
 from phaseboard.shop.payment.providers.provider import Provider
 from phaseboard.shop.payment.tables import PaymentRow
 from phaseboard.shop.payment.tools import PROVIDER_TIMEOUT
-from phaseboard.shop.policy import Policy
 from phaseboard.shop.refunds.notes import note_of, notes_of, set_state, withdraw_note
 from phaseboard.shop.refunds.tables import CreditState
 from phaseboard.shop.refunds.workflows import Credit, Refunded, Restocked
+from phaseboard.shop.settings import ShopSettings
 
 
 class Repayment(BaseModel):
@@ -54,7 +54,9 @@ async def credits_within_the_limit(_: Repayment, call: Call[Repayment]) -> Verdi
     if credit.method == "prepaid" or not credit.amount_minor:
         return True
     in_all = credit.earlier_minor + credit.amount_minor
-    if not (reason := needs_approval(in_all, credit.currency, call.use(Policy).approval_limits)):
+    if not (
+        reason := needs_approval(in_all, credit.currency, call.use(ShopSettings).approval_limits)
+    ):
         return True
     # A case that is played again must not ask about money that has already gone.
     note = await call.use(Engine).read(note_of, call.case.key)

@@ -5,7 +5,7 @@ from phaseboard.shop.orders.model import Order
 from phaseboard.shop.orders.refusals import turned_down
 from phaseboard.shop.orders.rules import dispatch_date
 from phaseboard.shop.orders.workflow import ThisOrder, Validated
-from phaseboard.shop.policy import Policy
+from phaseboard.shop.settings import ShopSettings
 from phaseboard.shop.validation.tools import apply_discount, check_order
 
 _ENDED_AT_SOURCE = {
@@ -15,13 +15,13 @@ _ENDED_AT_SOURCE = {
 
 
 async def validate(case: Case[Order], tools: Tools) -> Validated:
-    order, policy = case.input, tools.use(Policy)
+    order, settings = case.input, tools.use(ShopSettings)
     if message := _ENDED_AT_SOURCE.get(order.source_status or ""):
         return Validated(reason=Reason(code="cancelled", message=message))
-    pricing = apply_discount if policy.volume_discount else check_order
+    pricing = apply_discount if settings.volume_discount else check_order
     try:
         priced = await tools.call(pricing, ThisOrder())
     except Refused as refusal:
         return Validated(reason=turned_down(order, refusal))
-    day = dispatch_date(order.placed_at or case.entered_at, policy.timezone, policy.cutoff)
+    day = dispatch_date(order.placed_at or case.entered_at, settings.timezone, settings.cutoff)
     return Validated(priced=priced, dispatch_date=day)

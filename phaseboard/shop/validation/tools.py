@@ -14,7 +14,7 @@ from phaseboard.shop.orders.model import Order, Product
 from phaseboard.shop.orders.pricing import Priced, price
 from phaseboard.shop.orders.rules import VolumeDiscount
 from phaseboard.shop.orders.workflow import ThisOrder
-from phaseboard.shop.policy import Policy
+from phaseboard.shop.settings import ShopSettings
 
 
 class _Price(msgspec.Struct, gc=False):
@@ -32,7 +32,7 @@ async def check_order(calls: list[Call[ThisOrder]]) -> list[Priced | BaseExcepti
 @batch_tool(read_only=True)
 async def apply_discount(calls: list[Call[ThisOrder]]) -> list[Priced | BaseException]:
     """Price the order with the shop's volume discount, which no caller can choose."""
-    return await _check(calls, calls[0].use(Policy).volume_discount)
+    return await _check(calls, calls[0].use(ShopSettings).volume_discount)
 
 
 VALIDATION_TOOLS = (check_order, apply_discount)
