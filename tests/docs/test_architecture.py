@@ -9,9 +9,11 @@ PACKAGE = ROOT / "phaseboard"
 
 
 def test_each_path_exists():
-    paths = set(re.findall(r"`((?:\w+/)+(?:\w+\.\w+)?)`", PAGE)) - {"phaseboard/", "tests/"}
+    paths = set(re.findall(r"`((?:\w+/)+(?:\w+\.\w+)?)`", PAGE))
     assert len(paths) > 40
-    assert [path for path in paths if not (PACKAGE / path).exists()] == []
+    assert [
+        path for path in paths if not ((PACKAGE / path).exists() or (ROOT / path).exists())
+    ] == []
 
 
 def test_each_name_stands_in_the_file_given_for_it():

@@ -132,7 +132,8 @@ class System:
 
     def processes(self):
         """The living psutil processes by name: those started here, `up`'s children and "redis"."""
-        found = {n: psutil.Process(p.pid) for n, p in self.started.items() if p.poll() is None}
+        started = self.started.copy()  # the campaign starts processes from other threads
+        found = {n: psutil.Process(p.pid) for n, p in started.items() if p.poll() is None}
         for child in found["up"].children() if "up" in found else ():
             with suppress(psutil.NoSuchProcess):
                 words = " ".join(child.cmdline()).split()
