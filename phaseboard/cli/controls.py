@@ -5,11 +5,10 @@ from typing import Annotated
 from typer import Argument
 
 from phaseboard.cli.context import connect
-from phaseboard.cli.options import AsJson, Data
+from phaseboard.cli.options import AsJson, Data, Phase
 from phaseboard.cli.output import say, say_json, say_table
 from phaseboard.client import Controls
 
-Phase = Annotated[str, Argument(metavar="PHASE", help="Its name, or WORKFLOW/PHASE.")]
 Tool = Annotated[str, Argument(metavar="TOOL", help="The tool's name.")]
 
 

@@ -9,9 +9,8 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from phaseboard.cli.context import STORES, Setup
-from phaseboard.cli.controls import Phase
 from phaseboard.cli.logs import configure_logs
-from phaseboard.cli.options import Apps, AsJson, Data, NoOrders
+from phaseboard.cli.options import Apps, AsJson, Data, NoOrders, Phase
 from phaseboard.cli.output import say, say_json
 from phaseboard.contracts.errors import Invalid, NotFound
 from phaseboard.contracts.plurals import counted

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 Data = Annotated[
     Path | None, Option("--data", metavar="DIR", help="The data folder. [env: PHASEBOARD_DATA]")
@@ -24,6 +24,7 @@ Workflow = Annotated[
     str | None, Option(metavar="NAME", help="The cases' workflow. [default: the main App's]")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Phase = Annotated[str, Argument(metavar="PHASE", help="Its name, or WORKFLOW/PHASE.")]
 
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 8000
