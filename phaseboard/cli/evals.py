@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from phaseboard.cli.context import STORES, Setup
-from phaseboard.cli.logs import configure_logs
+from phaseboard.cli.logs import setup_with_logs
 from phaseboard.cli.options import Apps, AsJson, Data, NoOrders, Phase
 from phaseboard.cli.output import say, say_json
 from phaseboard.contracts.errors import Invalid, NotFound
@@ -44,7 +44,7 @@ def evaluate(
     """No tool with effects runs. Gates and reading tools do, on the database of the running
     phaseboard or, if there is none, on an empty one.
     """
-    setup = _setup(data, apps, no_orders)
+    setup = setup_with_logs(data, apps, no_orders)
     assignment = _assignment(setup.app, phase)
 
     async def work(engine: Engine) -> Report:
@@ -72,7 +72,7 @@ def shadow(
     no_orders: NoOrders = False,
 ) -> None:
     """Name the App with the new agent or prompt with --app. No tool with effects runs."""
-    setup = _setup(data, apps, no_orders)
+    setup = setup_with_logs(data, apps, no_orders)
     assignment = _assignment(setup.app, phase)
 
     async def work(engine: Engine) -> Report:
@@ -87,12 +87,6 @@ def shadow(
 
     report = asyncio.run(_beside_the_system(setup, work))
     _tell(report, as_json, min_score, "turn", "as recorded", "recorded")
-
-
-def _setup(data: Path | None, apps: list[str] | None, no_orders: bool) -> Setup:
-    setup = Setup.read(data, apps, no_orders)
-    configure_logs(setup)
-    return setup
 
 
 def _assignment(app: App, name: str) -> Assignment:

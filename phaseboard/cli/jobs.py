@@ -6,15 +6,15 @@ from collections.abc import Callable
 import structlog
 
 from phaseboard.cli.context import Setup
+from phaseboard.cli.logs import setup_with_logs
 from phaseboard.cli.options import Apps, Data, NoOrders
-from phaseboard.cli.serve import server_setup
 from phaseboard.jobs.dispatcher import Dispatcher
 from phaseboard.jobs.settings import JobSettings
 
 
 def jobs(data: Data = None, apps: Apps = None, no_orders: NoOrders = False) -> None:
     """Run as many as you like. With no URLs set, it joins the data folder's `up`."""
-    dispatcher(server_setup(data, apps, no_orders))()
+    dispatcher(setup_with_logs(data, apps, no_orders))()
 
 
 def dispatcher(setup: Setup) -> Callable[[], None]:

@@ -3,6 +3,7 @@
 import logging
 import sys
 import threading
+from pathlib import Path
 from traceback import format_exception
 
 import structlog
@@ -15,6 +16,12 @@ from phaseboard.contracts.errors import Misconfigured
 
 # At INFO these write a line a request or a migration, some with whole URLs.
 CHATTY = ("alembic", "httpcore", "httpx", "uvicorn")
+
+
+def setup_with_logs(data: Path | None, apps: list[str] | None, no_orders: bool) -> Setup:
+    setup = Setup.read(data, apps, no_orders)
+    configure_logs(setup)
+    return setup
 
 
 def configure_logs(setup: Setup) -> None:

@@ -1,14 +1,12 @@
 """Commands that run one server process each."""
 
-from pathlib import Path
 from typing import Annotated
 
 import structlog
 from typer import Argument
 
 from phaseboard.cli import services
-from phaseboard.cli.context import Setup
-from phaseboard.cli.logs import configure_logs
+from phaseboard.cli.logs import setup_with_logs
 from phaseboard.cli.options import DEFAULT_HOST, DEFAULT_PORT, Apps, Data, Host, NoOrders, Port
 
 
@@ -20,7 +18,7 @@ def api(
     no_orders: NoOrders = False,
 ) -> None:
     """Run as many as you like. With no URLs set, it joins the data folder's `up`."""
-    setup = server_setup(data, apps, no_orders)
+    setup = setup_with_logs(data, apps, no_orders)
     with services.listen(host, port) as listener:
         service, url = services.api(setup, listener), services.local_url(listener)
         with setup.folder.lock("api", wait_seconds=0.05) as first:
@@ -32,7 +30,7 @@ def api(
 
 def controller(data: Data = None, apps: Apps = None, no_orders: NoOrders = False) -> None:
     """Run as many as you like. With no URLs set, it joins the data folder's `up`."""
-    services.run("controller", services.controller(server_setup(data, apps, no_orders)))
+    services.run("controller", services.controller(setup_with_logs(data, apps, no_orders)))
 
 
 def agent(
@@ -44,10 +42,4 @@ def agent(
     no_orders: NoOrders = False,
 ) -> None:
     """Run as many as you like. With no URLs set, it joins the data folder's `up`."""
-    services.run(f"agent {name}", services.agent(server_setup(data, apps, no_orders), name))
-
-
-def server_setup(data: Path | None, apps: list[str] | None, no_orders: bool) -> Setup:
-    setup = Setup.read(data, apps, no_orders)
-    configure_logs(setup)
-    return setup
+    services.run(f"agent {name}", services.agent(setup_with_logs(data, apps, no_orders), name))

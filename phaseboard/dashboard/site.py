@@ -15,11 +15,11 @@ from starlette.responses import Response
 from phaseboard.api.settings import ApiSettings
 from phaseboard.contracts.errors import Error
 from phaseboard.contracts.parts import Part
-from phaseboard.contracts.rules import as_invalid
 from phaseboard.dashboard.assets import StaticFiles
 from phaseboard.dashboard.display import Displays
 from phaseboard.dashboard.navigation import NavLink
 from phaseboard.engine.access import READ, Caller, Operation, Permission
+from phaseboard.engine.cases import reason_answer
 from phaseboard.engine.engine import Engine
 
 STRANGER = Caller("", "agent")  # a role that may do nothing here
@@ -198,7 +198,7 @@ class Pages(Part):
 
 def message_of(error: Error | ValidationError) -> str:
     """What to tell a visitor, for a handler that shows its form again with what was typed."""
-    return (error if isinstance(error, Error) else as_invalid(error)).message
+    return reason_answer(error)["message"]
 
 
 def _permission(rule: Rule) -> Permission:

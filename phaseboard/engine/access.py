@@ -42,7 +42,7 @@ class Permission:
 
     def check(self, caller: Caller) -> None:
         """Raise Forbidden unless the caller has one of its roles."""
-        if caller.role not in self.roles:
+        if not self.allows(caller):
             needed = " or ".join(self.roles)
             raise Forbidden("forbidden", f"This needs the role {needed}, not {caller.role}.")
 

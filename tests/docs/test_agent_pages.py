@@ -41,7 +41,7 @@ def test_the_two_lines_for_langchain():
 
 
 def test_the_evaluation(command, monkeypatch):
-    monkeypatch.setattr("phaseboard.cli.evals.configure_logs", lambda _: None)
+    monkeypatch.setattr("phaseboard.cli.logs.configure_logs", lambda _: None)
     monkeypatch.setenv("PHASEBOARD_APP_DIR", str(ROOT))
     cases, line, printed = blocks("evaluating.md")
     Path("cases.jsonl").write_text(cases)

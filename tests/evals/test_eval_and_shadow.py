@@ -30,7 +30,7 @@ async def corrigible(case, tools):
 @pytest.fixture
 def command_on_agent(command, monkeypatch):
     """Runs a command on an App with this agent and these books."""
-    monkeypatch.setattr("phaseboard.cli.evals.configure_logs", lambda _: None)
+    monkeypatch.setattr("phaseboard.cli.logs.configure_logs", lambda _: None)
 
     def run(agent, books, *words):
         monkeypatch.setitem(sys.modules, "tried", SimpleNamespace(app=refund_app(books, agent)))

@@ -7,9 +7,10 @@ import asyncio
 import secrets
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field, ValidationError
 
 from phaseboard import Case, Conflict, Invalid, Workflow, client
+from phaseboard.ext.api import Body
 from phaseboard.ext.cases import (
     READ,
     SUBMIT,
@@ -25,9 +26,7 @@ from phaseboard.shop.orders.money import Currency
 from phaseboard.shop.settings import ShopSettings
 
 
-class NewDraft(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class NewDraft(Body):
     id: Id
     text: str | None = Field(None, description="The customer's own words.")
     email: str | None = Field(None, description="A whole email with its headers, instead.")
@@ -37,9 +36,7 @@ class NewDraft(BaseModel):
     ship_to: Address | None = None
 
 
-class NewQuestion(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class NewQuestion(Body):
     id: Id = Field(default_factory=lambda: secrets.token_hex(8))
     order_id: Id
     text: str

@@ -18,7 +18,7 @@ from phaseboard.shop.orders.model import MAX_LINES, Id, Line, Order, Payment
 from phaseboard.shop.orders.money import Amount, to_minor
 from phaseboard.shop.orders.workflow import ORDER, priced
 from phaseboard.shop.settings import ShopSettings
-from phaseboard.shop.storefronts.statuses import as_invalid
+from phaseboard.shop.storefronts.statuses import as_invalid_order
 from phaseboard.shop.validation.tools import price_orders
 
 
@@ -91,7 +91,7 @@ def _revised(old: Order, revision: Revision, address: ShipTo | None) -> Order:
     lines = [_at_old_price(line, earlier.get(line.sku), old.currency) for line in revision.lines]
     changes: dict[str, Any] = {name: value for name, value in revision if value is not None}
     fixed = {"lines": lines, "ship_to": address, "replaces": None, "total": revision.total}
-    with as_invalid():
+    with as_invalid_order():
         return Order.model_validate(dict(old) | changes | fixed)
 
 

@@ -93,7 +93,7 @@ def discounts(order: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 def from_shopify(payload: Mapping[str, Any], shop: str) -> Order:
     """The order in the shop's own currency. Raises `Invalid` if it cannot be taken as it is."""
-    with statuses.as_invalid():
+    with statuses.as_invalid_order():
         source = _Order.model_validate(payload)
     status, paid, _ = statuses.standing(
         {
@@ -194,7 +194,7 @@ class ShopifyRefund(BaseModel):
 
 
 def refund_from_shopify(payload: Mapping[str, Any]) -> ShopifyRefund:
-    with statuses.as_invalid():
+    with statuses.as_invalid_order():
         source = _Refund.model_validate(payload)
         sent = [
             each

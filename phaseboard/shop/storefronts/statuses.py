@@ -111,7 +111,7 @@ def price_each(amount: Decimal, quantity: int) -> Decimal:
 
 
 @contextmanager
-def as_invalid() -> Iterator[None]:
+def as_invalid_order() -> Iterator[None]:
     try:
         yield
     except ValidationError as error:

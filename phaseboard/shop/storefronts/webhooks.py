@@ -22,7 +22,7 @@ from phaseboard.shop.orders.workflow import ORDER
 from phaseboard.shop.refunds.credits import Refund
 from phaseboard.shop.refunds.operations import refund_order
 from phaseboard.shop.storefronts import shopify, woocommerce
-from phaseboard.shop.storefronts.statuses import as_invalid, order_id
+from phaseboard.shop.storefronts.statuses import as_invalid_order, order_id
 from phaseboard.shop.storefronts.tables import SourceOrderRow, source_orders
 from phaseboard.shop.storefronts.updates import (
     PARTLY_SHIPPED,
@@ -80,7 +80,7 @@ class _WooCommerce(_Known):
 
 def from_shopify(shop: str, topic: str, payload: Payload) -> Delivery | None:
     """None for a topic that means nothing here."""
-    with as_invalid():
+    with as_invalid_order():
         if topic == "orders/delete":
             return Delivery(_Known.model_validate(payload).id, deleted=True)
         if topic == "refunds/create":
@@ -109,7 +109,7 @@ def from_shopify(shop: str, topic: str, payload: Payload) -> Delivery | None:
 
 def from_woocommerce(shop: str, topic: str, payload: Payload) -> Delivery | None:
     """None for a topic that means nothing here, and for a basket that is not yet an order."""
-    with as_invalid():
+    with as_invalid_order():
         if topic == "order.deleted":
             return Delivery(_Known.model_validate(payload).id, deleted=True)
         if topic not in WOOCOMMERCE_TOPICS or str(payload.get("status")).endswith("draft"):
@@ -139,7 +139,7 @@ async def receive(engine: Engine, shop: str, delivery: Delivery) -> str:
             # It is only written down. No card is ever refunded on a webhook's word.
             if Decimal(amount) and currency == order.currency and order.payment.method != "card":
                 # Cancelled, or not yet paid for. The order's next webhook tries again.
-                with suppress(Conflict, Invalid), as_invalid():
+                with suppress(Conflict, Invalid), as_invalid_order():
                     refund = Refund(id=f"source-{id}", amount=Decimal(amount))
                     await refund_order(engine, caller, order.id, refund)
     return outcome

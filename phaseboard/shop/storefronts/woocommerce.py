@@ -70,7 +70,7 @@ class _Order(_Refunds):
 
 def from_woocommerce(payload: Mapping[str, Any], shop: str) -> Order:
     """Raises `Invalid` if the order cannot be taken as it is."""
-    with statuses.as_invalid():
+    with statuses.as_invalid_order():
         source = _Order.model_validate(payload)
     currency = source.currency
 
@@ -137,6 +137,6 @@ def from_woocommerce(payload: Mapping[str, Any], shop: str) -> Order:
 
 def refunds_from_woocommerce(payload: Mapping[str, Any]) -> dict[str, Decimal]:
     """The amount of each refund on the order so far, by the refund's id."""
-    with statuses.as_invalid():
+    with statuses.as_invalid_order():
         refunds = _Refunds.model_validate(payload).refunds
     return {refund.id: abs(refund.total) for refund in refunds if refund.id}

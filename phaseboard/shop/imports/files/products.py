@@ -15,7 +15,7 @@ from phaseboard.shop.imports.files.order_file import Entry
 from phaseboard.shop.imports.files.rows import require_currency
 from phaseboard.shop.imports.files.sheet import Record, Sheet, as_text
 from phaseboard.shop.orders.model import MAX_TEXT_LENGTH, Product, normal_sku
-from phaseboard.shop.storefronts.statuses import as_invalid
+from phaseboard.shop.storefronts.statuses import as_invalid_order
 
 MAX_ON_HAND = 10**12
 
@@ -86,7 +86,7 @@ class ProductFile:
                 raise cells.bad(f"on_hand is {on_hand}, and must be from 0 to {MAX_ON_HAND:,}.")
         if "counted_at" in record:
             counted_at = sheet.moment(record["counted_at"], "counted_at")
-        with as_invalid():
+        with as_invalid_order():
             product = Product(
                 sku=sku,
                 name=record.get("name", sku)[:MAX_TEXT_LENGTH],
