@@ -21,6 +21,8 @@ _HOMES = {
     "tools.backed_by": "backed_by",
     "tools.call": "Call Resources",
     "tools.executor": "Tools",
+    "tools.limits": "Limit",
+    "tools.pacing": "Pace",
     "tools.tool": "Tool batch_tool tool",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
@@ -62,6 +64,8 @@ if TYPE_CHECKING:
     from phaseboard.tools.backed_by import backed_by
     from phaseboard.tools.call import Call, Resources
     from phaseboard.tools.executor import Tools
+    from phaseboard.tools.limits import Limit
+    from phaseboard.tools.pacing import Pace
     from phaseboard.tools.tool import Tool, batch_tool, tool
 else:
 
@@ -76,9 +80,9 @@ else:
 
 __all__ = [
     "CONVERSATION", "PARK", "App", "Call", "Case", "Citation", "Conflict", "Database", "Edge",
-    "Error", "Evidence", "Final", "Forbidden", "Gateway", "Invalid", "Limits", "Memory",
+    "Error", "Evidence", "Final", "Forbidden", "Gateway", "Invalid", "Limit", "Limits", "Memory",
     "Misconfigured", "Model", "ModelAgent", "ModelVerifier", "NotFound", "Outage", "Overloaded",
-    "Park", "Passage", "Phase", "PlanAgent", "Prompt", "Reason", "Refused", "Resources",
+    "Pace", "Park", "Passage", "Phase", "PlanAgent", "Prompt", "Reason", "Refused", "Resources",
     "Retrieval", "State", "Tool", "Tools", "Undo", "Verdict", "Violation", "Wait", "Workflow",
     "backed_by", "batch_tool", "tool",
 ]  # fmt: skip

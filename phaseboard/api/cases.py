@@ -21,7 +21,7 @@ from phaseboard.blackboard.queries import Search
 from phaseboard.blackboard.records import Submission
 from phaseboard.client import answers
 from phaseboard.contracts.statuses import Status
-from phaseboard.engine import cases
+from phaseboard.engine import cases, interventions
 from phaseboard.engine.access import Caller
 from phaseboard.engine.cases import case_answer
 
@@ -141,29 +141,35 @@ async def case_events(
 
 @router.post(CASE + "/cancel", status_code=202, response_model=answers.Case)
 async def cancel_case(
-    request: Request, caller: Annotated[Caller, allowed(cases.cancel_case)], name: str, id: str
+    request: Request,
+    caller: Annotated[Caller, allowed(interventions.cancel_case)],
+    name: str,
+    id: str,
 ) -> Response:
-    case = await cases.cancel_case(engine_of(request), caller, name, id)
+    case = await interventions.cancel_case(engine_of(request), caller, name, id)
     return JsonResponse(case_answer(case), 202)
 
 
 @router.post(CASE + "/retry", status_code=202, response_model=answers.Case)
 async def retry_case(
-    request: Request, caller: Annotated[Caller, allowed(cases.retry_case)], name: str, id: str
+    request: Request,
+    caller: Annotated[Caller, allowed(interventions.retry_case)],
+    name: str,
+    id: str,
 ) -> Response:
-    case = await cases.retry_case(engine_of(request), caller, name, id)
+    case = await interventions.retry_case(engine_of(request), caller, name, id)
     return JsonResponse(case_answer(case), 202)
 
 
 @router.post(CASE + "/signals", status_code=202, response_model=answers.Case)
 async def signal_case(
     request: Request,
-    caller: Annotated[Caller, allowed(cases.signal_case)],
+    caller: Annotated[Caller, allowed(interventions.signal_case)],
     name: str,
     id: str,
     signal: Signal,
 ) -> Response:
-    case = await cases.signal_case(
+    case = await interventions.signal_case(
         engine_of(request), caller, name, id, signal.name, signal.payload
     )
     return JsonResponse(case_answer(case), 202)

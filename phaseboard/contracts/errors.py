@@ -36,8 +36,15 @@ class Misconfigured(Error):
 class Outage(Error):
     """Something we depend on is away. The case tries again later and uses up no attempt.
 
-    raise Outage("bank_down", "The bank does not answer.")
+        raise Outage("bank_down", "The bank does not answer.")
+
+    A tool that is sure that this try did nothing passes `sent=False`. Otherwise its call may have
+    taken effect, and stays open until that is known.
     """
+
+    def __init__(self, code: str, message: str, *, sent: bool = True) -> None:
+        super().__init__(code, message)
+        self.sent = sent
 
 
 class Overloaded(Outage):

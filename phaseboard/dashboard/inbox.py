@@ -17,7 +17,7 @@ from phaseboard.dashboard.operations import get_cases, search_cases
 from phaseboard.dashboard.overview import read_overview
 from phaseboard.dashboard.site import Done, Pages, View, Visit
 from phaseboard.engine import approvals
-from phaseboard.engine.cases import cancel_case, retry_case
+from phaseboard.engine.interventions import cancel_case, retry_case
 
 pages = Pages()
 

@@ -17,7 +17,8 @@ from phaseboard.phases.case import Case
 from phaseboard.phases.workflow import NAME, Workflow
 from phaseboard.tools.call import Resources
 from phaseboard.tools.executor import Tools
-from phaseboard.tools.tool import Tool, as_async
+from phaseboard.tools.threads import as_async
+from phaseboard.tools.tool import Tool
 
 if TYPE_CHECKING:
     from phaseboard.contracts.documents import Contract

@@ -34,19 +34,18 @@ from phaseboard.engine.access import (
     operation,
 )
 from phaseboard.engine.cases import (
-    cancel_case,
     case_events,
     get_case,
     list_cases,
     progress_answer,
     reason_answer,
-    retry_case,
     submit_case,
     submit_cases,
     summarize,
 )
 from phaseboard.engine.engine import Engine, labels_of
 from phaseboard.engine.erasure import Eraser, Erasure
+from phaseboard.engine.interventions import cancel_case, retry_case
 from phaseboard.phases.workflow import Workflow
 
 __all__ = [

@@ -13,7 +13,7 @@ from phaseboard.jobs import store
 from phaseboard.jobs.kinds import JobKind, RunningJob, as_json, function_of
 from phaseboard.jobs.settings import JobSettings
 from phaseboard.jobs.store import Job, jobs
-from phaseboard.tools.tool import as_async
+from phaseboard.tools.threads import as_async
 
 MAX_ATTEMPTS = 3
 OUTAGE_MS = 2000

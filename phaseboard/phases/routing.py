@@ -27,6 +27,8 @@ class Route:
     waiting_on: str | None = None
     delay_ms: int | None = None
     problem: str | None = None
+    # A move for any cause but the agent's result.
+    gives_up: bool = False
     changes: CaseHash = field(default_factory=CaseHash)
 
 
@@ -134,6 +136,6 @@ def _leave(to: str | None, code: str, message: str) -> Route:
     reason = reason_text(code, message)
     if to is None or to == PARK:
         return Route("park", problem=reason)
-    route = Route("move", to)
+    route = Route("move", to, gives_up=True)
     route.changes.reason = reason
     return route

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from phaseboard.blackboard.records import CaseKey, as_text
 from phaseboard.client.answers import Approval, Json
 from phaseboard.contracts.events import Choice
-from phaseboard.engine import cases
+from phaseboard.engine import interventions
 from phaseboard.engine.access import Caller
 from phaseboard.engine.approvals import decide, list_approvals
 from phaseboard.phases.case import Case, Reason
@@ -126,15 +126,15 @@ class LiveCase:
 
     def cancel(self, *, by: str = "test") -> Self:
         """Cancel it. Raises Conflict if that is refused."""
-        return self._manage(cases.cancel_case, by)
+        return self._manage(interventions.cancel_case, by)
 
     def retry(self, *, by: str = "test") -> Self:
         """Let it go on if it is parked, or run it again if it has failed."""
-        return self._manage(cases.retry_case, by)
+        return self._manage(interventions.retry_case, by)
 
     def signal(self, name: str, payload: object = True, *, by: str = "test") -> Self:
         """End its wait. Its agent finds `payload` in `case.signal(name)`."""
-        return self._manage(cases.signal_case, by, name, payload)
+        return self._manage(interventions.signal_case, by, name, payload)
 
     @property
     def _key(self) -> str:

@@ -15,7 +15,7 @@ from phaseboard.blackboard import restored
 from phaseboard.blackboard.records import as_text
 from phaseboard.contracts.errors import Error, Outage, Refused
 from phaseboard.contracts.events import Refusal, ToolCall
-from phaseboard.contracts.interrupts import Interrupt, Park
+from phaseboard.contracts.interrupts import Interrupt, Park, Wait
 from phaseboard.contracts.rules import CALLER, Violation, as_json, calling_line, describe, printable
 from phaseboard.phases.case import Case
 from phaseboard.storage.database import Database
@@ -59,6 +59,8 @@ class Tools:
         self._loop = asyncio.get_running_loop()
         self._keys_in_use: set[str] = set()
         self.in_flight = 0
+        # Its process is stopping, so no call may start.
+        self.draining = False
         self._unawaited: list[str] = []
         # Once a call has interrupted the turn, that is how it ends, whatever the agent catches.
         self.interrupt: Interrupt | None = None
@@ -97,6 +99,8 @@ class Tools:
             raise self.interrupt
         self.in_flight += 1
         try:
+            if self.draining:
+                raise Wait("restart", 0)
             tool, call = self._admit(name, args)
             if self._substitute and call.key not in self._keys_in_use:
                 tool = self._substitute(tool, call)

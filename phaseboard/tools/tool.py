@@ -1,10 +1,10 @@
 """A tool: a function, with the contract and the gates that guard each call of it."""
 
-import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from decimal import Decimal
 from typing import Any, Generic, TypeAlias, TypedDict, TypeVar, Unpack, get_args, overload
 
 from pydantic import BaseModel, TypeAdapter
@@ -13,6 +13,9 @@ from phaseboard.contracts.declarations import Declaration
 from phaseboard.contracts.errors import Misconfigured
 from phaseboard.contracts.rules import Rule, Verdict, field_names, leaves, name_of, require_plain
 from phaseboard.tools.call import Call
+from phaseboard.tools.limits import Limit
+from phaseboard.tools.pacing import Pace
+from phaseboard.tools.threads import as_async
 
 Args = TypeVar("Args", bound=BaseModel)
 Output = TypeVar("Output")
@@ -38,6 +41,10 @@ class Options(TypedDict, total=False):
     idempotent: bool
     local: bool
     key: Sequence[str]
+    needs_undo: bool
+    per_second: float
+    at_once: int
+    pace: Pace
     approval_expires: timedelta
     observe: bool
     isolated: bool
@@ -76,10 +83,17 @@ class Tool(Generic[Args, Output]):
     deterministic: bool = False
     # Running it twice with one `call.key` has the effect of running it once.
     idempotent: bool = False
-    # It is idempotent and writes only to phaseboard's database, so it is not journalled first.
+    # It is idempotent and writes only to phaseboard's database, through `call.use(Database)`.
     local: bool = False
     # Arguments that tell apart several calls in one phase, such as a shipment's id.
     key: Sequence[str] = ()
+    # False for an effect such as a notice, which need not hold up a cancel or a failure.
+    needs_undo: bool = True
+    # Over all processes: how many of its calls may start in a second, and run at the same time.
+    per_second: float | None = None
+    at_once: int | None = None
+    # In place of those two, a pace that it shares with other tools and with jobs.
+    pace: Pace | None = None
     approval_expires: timedelta = timedelta(days=7)
     # Log what breaks its rules and its state and check gates, but let the call through.
     observe: bool = False
@@ -111,6 +125,12 @@ class Tool(Generic[Args, Output]):
         self.state_gates: list[Gate] = []
         self.check_gates: list[Gate] = []
         self.authority_gates: list[Gate] = []
+        self.finder: Gate | None = None
+        self.spendings: list[tuple[Limit, Gate]] = []
+        if self.per_second is not None or self.at_once is not None:
+            if self.pace:
+                raise self._wrong("takes either a pace, or per_second and at_once.")
+            self.pace = Pace(f"tool:{self.name}", per_second=self.per_second, at_once=self.at_once)
         if self.batch and not self.idempotent:
             raise self._wrong("must be idempotent, because a batch that fails is run again.")
         if min(self.timeout, self.approval_expires) <= timedelta():
@@ -151,6 +171,39 @@ class Tool(Generic[Args, Output]):
         """True if an agent may decide this alone. Otherwise a person is asked."""
         self.authority_gates.append(Gate.of(gate))
         return gate
+
+    def lookup(self, find: Function[Args, Later[Output | None]]) -> Callable[..., Any]:
+        """Gives the output of a call that did happen, or None if it did not and no longer can.
+
+            @pay.lookup
+            def find_payment(args: Payment, call: Call[Payment]) -> Receipt | None:
+                return call.use(Bank).find(reference=call.key)
+
+        A tool that returns None has a lookup that gives True.
+        """
+        if self.read_only or self.finder:
+            raise self._wrong("can have one lookup, and only if it has effects.")
+        self.finder = Gate.of(find)
+        return find
+
+    def spends(
+        self, limit: Limit
+    ) -> Callable[[Function[Args, Later[Decimal | int]]], Callable[..., Any]]:
+        """Gives how much of a limit a call uses. One that would pass it waits for a person.
+
+        @pay.spends(DAILY)
+        def cents(args: Payment) -> int:
+            return args.cents
+        """
+        Declaration(f"@{self.name}.spends(limit)").one(Limit, "a Limit", limit=limit)
+        if self.read_only:
+            raise self._wrong("is read-only, so it cannot spend a limit.")
+
+        def register(amount: Function[Args, Later[Decimal | int]]) -> Callable[..., Any]:
+            self.spendings.append((limit, Gate.of(amount)))
+            return amount
+
+        return register
 
     def guards(self) -> list[tuple[str, Callable[..., Any]]]:
         """Each function that a call passes through, with its kind, in their order."""
@@ -226,20 +279,6 @@ def batch_tool(
     Agents and gates still see one call.
     """
     return lambda function: Tool(function=function, batch=True, **options)
-
-
-def as_async(function: Callable[..., Any]) -> Callable[..., Awaitable[Any]]:
-    """A plain function may block, so it gets a thread."""
-    if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
-        type(function).__call__
-    ):
-        return function
-
-    async def in_thread(*args: Any) -> Any:
-        result = await asyncio.to_thread(function, *args)
-        return await result if inspect.isawaitable(result) else result
-
-    return in_thread
 
 
 def _taking_call(function: Callable[..., Any]) -> Callable[[Any], Awaitable[Any]]:

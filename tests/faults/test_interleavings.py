@@ -18,7 +18,7 @@ from hypothesis.stateful import (
 from phaseboard import Conflict
 from phaseboard.engine.access import Caller
 from phaseboard.engine.approvals import decide
-from phaseboard.engine.cases import cancel_case, retry_case
+from phaseboard.engine.interventions import cancel_case, retry_case
 from phaseboard.phases.routing import Route
 from phaseboard.testing import TestBoard
 from tests.support import board_faults

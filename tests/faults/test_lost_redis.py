@@ -6,7 +6,7 @@ import pytest
 
 from phaseboard.engine.access import Caller
 from phaseboard.engine.approvals import decide
-from phaseboard.engine.cases import cancel_case
+from phaseboard.engine.interventions import cancel_case
 from phaseboard.shop.inventory import catalog
 from tests.support.board_faults import (
     copy_redis,

@@ -11,7 +11,7 @@ from phaseboard import Conflict
 from phaseboard.agents.processes import run_agent, run_controller
 from phaseboard.contracts.errors import Overloaded
 from phaseboard.engine.access import Caller
-from phaseboard.engine.cases import cancel_case
+from phaseboard.engine.interventions import cancel_case
 from phaseboard.testing import crash_at_every_step
 from tests.support.board_faults import (
     claim,

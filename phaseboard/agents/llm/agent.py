@@ -21,7 +21,8 @@ from phaseboard.contracts.errors import Misconfigured
 from phaseboard.contracts.interrupts import Park
 from phaseboard.phases.case import Case
 from phaseboard.tools.executor import Tools
-from phaseboard.tools.tool import Tool, as_async
+from phaseboard.tools.threads import as_async
+from phaseboard.tools.tool import Tool
 
 R = TypeVar("R", bound=BaseModel)
 

@@ -36,7 +36,8 @@ from phaseboard.contracts.rules import Verdict, Violation, describe, explain
 from phaseboard.phases.case import Case
 from phaseboard.storage.database import Database
 from phaseboard.tools.executor import Tools
-from phaseboard.tools.tool import Tool, as_async
+from phaseboard.tools.threads import as_async
+from phaseboard.tools.tool import Tool
 
 MAX_CALLS_PER_ANSWER = 16
 # No text is denser than this, so a longer request is over the bound before it is paid for.

@@ -9,7 +9,8 @@ from pydantic import AwareDatetime, BaseModel, Field
 from phaseboard.agents.llm.conversation import Evidence
 from phaseboard.contracts.rules import Verdict
 from phaseboard.tools.call import Call
-from phaseboard.tools.tool import Later, Tool, as_async
+from phaseboard.tools.threads import as_async
+from phaseboard.tools.tool import Later, Tool
 
 
 class Passage(BaseModel):

@@ -1,0 +1,75 @@
+"""Where a function runs. A plain one may block, so it never runs on the event loop.
+
+A plain agent has a thread already. Its calls are played out on that thread, by the same coroutines
+that serve an async agent, and cross to the loop only for what must be awaited there.
+"""
+
+import asyncio
+import inspect
+import threading
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class _Played(threading.local):
+    """Has a loop while this thread plays out a coroutine by hand."""
+
+    loop: asyncio.AbstractEventLoop | None = None
+
+
+_played = _Played()
+
+
+def play_here(work: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop) -> T:
+    """Run a coroutine on this thread. It may wait only through `on_loop` and `as_async`."""
+    outer, _played.loop = _played.loop, loop
+    try:
+        work.send(None)
+    except StopIteration as stop:
+        answer: T = stop.value
+        return answer
+    finally:
+        _played.loop = outer
+    raise AssertionError("it waited without `on_loop`")
+
+
+def is_played_here() -> bool:
+    return _played.loop is not None
+
+
+async def on_loop(start: Callable[..., Awaitable[T]], *args: Any) -> T:
+    """Await `start(*args)` on the event loop, from wherever the caller runs."""
+    if (loop := _played.loop) is None:
+        return await start(*args)
+    ended, tasks = threading.Lock(), list[asyncio.Task[T]]()
+    ended.acquire()
+
+    async def wait() -> T:
+        return await start(*args)
+
+    def begin() -> None:
+        tasks.append(loop.create_task(wait()))
+        tasks[0].add_done_callback(lambda _: ended.release())
+
+    loop.call_soon_threadsafe(begin)
+    ended.acquire()
+    return tasks[0].result()
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+
+
+def as_async(function: Callable[..., Any]) -> Callable[..., Awaitable[Any]]:
+    """Any function as one to await."""
+
+    async def plain(*args: Any) -> Any:
+        result = function(*args) if _played.loop else await asyncio.to_thread(function, *args)
+        return await on_loop(lambda: result) if inspect.isawaitable(result) else result
+
+    def already_async(*args: Any) -> Awaitable[Any]:
+        return on_loop(function, *args) if _played.loop else function(*args)
+
+    return already_async if is_async(function) else plain
