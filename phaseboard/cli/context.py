@@ -127,7 +127,7 @@ class Setup:
 
     def parse(self, kind: type[S]) -> S:
         """Fill a Settings class, and keep its secrets out of this process's logs."""
-        from phaseboard.cli.redaction import process_redactor
+        from phaseboard.contracts.redaction import process_redactor
 
         variables = {variable_name(name): text for name, text in self.values.items()}
         settings = kind.from_environment(os.environ | variables)

@@ -11,7 +11,7 @@ from structlog.typing import Processor
 
 from phaseboard.cli.context import Setup
 from phaseboard.cli.output import warn
-from phaseboard.cli.redaction import process_redactor
+from phaseboard.contracts.redaction import process_redactor
 from phaseboard.contracts.errors import Misconfigured
 
 # At INFO these write a line a request or a migration, some with whole URLs.

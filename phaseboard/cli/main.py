@@ -106,7 +106,7 @@ def _garbled_arguments() -> list[bytes]:
 
 
 def _warn_without_secrets(text: str) -> None:
-    from phaseboard.cli.redaction import process_redactor
+    from phaseboard.contracts.redaction import process_redactor
 
     warn(process_redactor().clean(text))
 

@@ -56,7 +56,7 @@ async def check_facts(tool: Tool[Any, Any], call: Call, passed: list[str]) -> No
         clean = bool(gates)
         for gate in gates:
             try:
-                judge(tool, gate, call, await _ask(tool, gate, call))
+                judge(tool, gate, call, await ask(tool, gate, call))
             except Violation as violation:
                 if not tool.observe:
                     raise
@@ -69,7 +69,7 @@ async def check_facts(tool: Tool[Any, Any], call: Call, passed: list[str]) -> No
 async def reason_to_ask(tool: Tool[Any, Any], call: Call) -> str | None:
     """The authority gate: why a person must decide this call, or None if nobody need."""
     for gate in tool.authority_gates:
-        if reason := explain(await _ask(tool, gate, call), gate.function):
+        if reason := explain(await ask(tool, gate, call), gate.function):
             return reason
     return None
 
@@ -86,7 +86,7 @@ def _oversight(tool: Tool[Any, Any], given: object, args: BaseModel) -> str | No
     return None
 
 
-async def _ask(tool: Tool[Any, Any], gate: Gate, call: Call) -> Any:
+async def ask(tool: Tool[Any, Any], gate: Gate, call: Call) -> Any:
     try:
         return await gate.ask(call)
     except Outage:

@@ -8,7 +8,9 @@ from decimal import Decimal
 from typing import Any, Generic, TypeAlias, TypedDict, TypeVar, Unpack, get_args, overload
 
 from pydantic import BaseModel, TypeAdapter
+from pydantic_core import to_json
 
+from phaseboard.contracts.codec import Codec
 from phaseboard.contracts.declarations import Declaration
 from phaseboard.contracts.errors import Misconfigured
 from phaseboard.contracts.rules import Rule, Verdict, field_names, leaves, name_of, require_plain
@@ -110,7 +112,10 @@ class Tool(Generic[Args, Output]):
         self.key = [self.key] if isinstance(self.key, str) else self.key
         self.read_only |= self.deterministic
         self.idempotent |= self.local or self.read_only
-        self.input, self.output = self._types()
+        self.input, returns = self._types()
+        self.arguments: Codec[Args] = Codec(self.input)
+        self.outputs: Codec[Output] = Codec(returns)
+        self.output = self.outputs.adapter
         self.argument_names = field_names(self.input)
         self.takes_floats = any(
             isinstance(leaf, str) and leaf == "float"
@@ -120,6 +125,8 @@ class Tool(Generic[Args, Output]):
         self.normalizers: list[Callable[[Any], Any]] = []
         self.input_rules: list[Rule] = []
         self.output_rules: list[Rule] = []
+        # The rules of `require` that take the call too.
+        self.call_rules: list[Rule] = []
         # The input and output rules of imported contracts, which only an App's own copy has.
         self.imported: tuple[list[Rule], list[Rule]] = ([], [])
         self.state_gates: list[Gate] = []
@@ -205,6 +212,21 @@ class Tool(Generic[Args, Output]):
 
         return register
 
+    @property
+    def has_facts(self) -> bool:
+        """Whether a call is judged by more than its arguments, apart from its authority."""
+        return bool(self.call_rules or self.state_gates or self.check_gates)
+
+    @property
+    def is_gated(self) -> bool:
+        """Whether one call's effect could change the verdict on the next."""
+        return self.has_facts or bool(self.authority_gates)
+
+    def key_of(self, args: Args) -> str:
+        """The part of a call's key that comes from its arguments."""
+        named = self.input.model_fields if self.read_only else self.key
+        return to_json([getattr(args, field) for field in named]).decode() if named else ""
+
     def guards(self) -> list[tuple[str, Callable[..., Any]]]:
         """Each function that a call passes through, with its kind, in their order."""
         return [
@@ -216,7 +238,7 @@ class Tool(Generic[Args, Output]):
             *(("output rule", rule.test) for rule in self.output_rules),
         ]
 
-    def _types(self) -> tuple[type[Args], TypeAdapter[Output]]:
+    def _types(self) -> tuple[type[Args], Any]:
         signature = inspect.signature(self.function, eval_str=True)
         first = next(iter(signature.parameters.values()), None)
         takes, gives = first and first.annotation, signature.return_annotation
@@ -231,7 +253,7 @@ class Tool(Generic[Args, Output]):
             raise self._wrong("must take a pydantic model as its first argument.")
         if gives is signature.empty:
             raise self._wrong("must have a return type.")
-        return takes, TypeAdapter(gives)  # type: ignore[return-value]
+        return takes, gives  # type: ignore[return-value]
 
     def _wrong(self, problem: str) -> Misconfigured:
         return Misconfigured("invalid_tool", f"The tool '{self.name}' {problem}")

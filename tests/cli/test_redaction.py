@@ -1,7 +1,7 @@
 import pytest
 from pydantic import SecretBytes, SecretStr
 
-from phaseboard.cli.redaction import Redactor
+from phaseboard.contracts.redaction import Redactor
 from tests.support.system import System
 
 REDACT = Redactor({"database_url": "postgresql://shop:open%20sesame@db/x", "token": "hunter22"})

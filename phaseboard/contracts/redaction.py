@@ -92,3 +92,10 @@ def process_redactor() -> Redactor:
 
 def _is_secret(name: str) -> bool:
     return bool(_SECRET_NAME.search(name))
+
+
+def hide_secrets(text: str, *values: object) -> str:
+    """`text` without the secrets that are inside `values`, such as a call's arguments."""
+    redactor = Redactor({})
+    redactor.hide_secrets_in(values)
+    return str(redactor.clean(text))
