@@ -11,8 +11,8 @@ from structlog.typing import Processor
 
 from phaseboard.cli.context import Setup
 from phaseboard.cli.output import warn
-from phaseboard.contracts.redaction import process_redactor
 from phaseboard.contracts.errors import Misconfigured
+from phaseboard.contracts.redaction import process_redactor
 
 # At INFO these write a line a request or a migration, some with whole URLs.
 CHATTY = ("alembic", "httpcore", "httpx", "uvicorn")

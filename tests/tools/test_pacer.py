@@ -1,0 +1,165 @@
+"""The line for a pace, on a real Redis. Each Pacer stands for a process."""
+
+import asyncio
+from datetime import timedelta
+
+import pytest
+
+from phaseboard import Outage, Pace, Wait
+from phaseboard.ext.pacing import paced
+from phaseboard.tools import pacer as pacer_module
+from phaseboard.tools.pacer import Pacer
+
+EACH_MINUTE = Pace("slow", per_second=1 / 60)
+ALONE = Pace("alone", at_once=1)
+
+
+class Process:
+    def __init__(self, board):
+        self.board, self.pacer = board, Pacer(board.engine.board)
+
+    def enter(self, pace, waiter, case=""):
+        """Its place, or the seconds for which it is sent away."""
+
+        async def enter():
+            try:
+                return await self.pacer.enter(pace, waiter, 30, case)
+            except Wait as wait:
+                assert wait.on == "pace"
+                return wait.seconds
+
+        return self.board.wait(enter())
+
+    def starts(self, pace, waiter):
+        return isinstance(self.enter(pace, waiter), pacer_module.Place)
+
+    def die(self):
+        self.board.loop.call_soon_threadsafe(self.pacer.close)
+
+
+@pytest.fixture
+def processes(refund_board):
+    both = Process(refund_board), Process(refund_board)
+    yield both
+    for process in both:
+        process.die()
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(pacer_module, "PATIENCE_SECONDS", 0.05)
+
+
+@pytest.fixture
+def woken(monkeypatch):
+    keys = []
+    monkeypatch.setattr(pacer_module, "_wake", lambda conn, outbox, some: keys.extend(some))
+    return keys
+
+
+def test_waiters_are_told_their_turn_and_keep_it(refund_board, processes):
+    one, two = processes
+    assert one.starts(EACH_MINUTE, "a")
+    waits = [
+        process.enter(EACH_MINUTE, w) for process, w in zip((two, one, two), "bcd", strict=True)
+    ]
+    assert [round(seconds / 60) for seconds in waits] == [1, 2, 3]
+    assert round(two.enter(EACH_MINUTE, "c") / 60) == 2
+    refund_board.advance(seconds=waits[0] + 1)
+    assert [one.starts(EACH_MINUTE, waiter) for waiter in "ecb"] == [False, False, True]
+
+
+def test_late_waiters_cause_no_burst_and_one_that_never_comes_is_passed(refund_board, processes):
+    one, _ = processes
+    assert [one.starts(EACH_MINUTE, waiter) for waiter in "abcde"] == [True] + [False] * 4
+    refund_board.advance(minutes=30)
+    assert one.starts(EACH_MINUTE, "c")
+    waits = {waiter: one.enter(EACH_MINUTE, waiter) for waiter in ("new", "e", "d")}
+    assert round(waits["d"] / 60) == 1
+    assert [round(one.enter(EACH_MINUTE, waiter) / 60) for waiter in ("e", "new")] == [2, 3]
+
+
+def test_a_short_wait_is_spent_in_enter_and_spreads_the_starts(refund_board, processes):
+    pace, now_ms = Pace("quick", per_second=50), refund_board.engine.board.now_ms
+
+    async def start(number):
+        await processes[number % 2].pacer.enter(pace, str(number), 30)
+        return now_ms()
+
+    async def all_at_once():
+        return now_ms(), sorted(await asyncio.gather(*map(start, range(10))))
+
+    began, starts = refund_board.wait(all_at_once())
+    assert all(at - began >= 20 * number - 5 for number, at in enumerate(starts))
+
+
+def test_a_place_goes_to_the_oldest_waiter_whose_case_is_woken(processes, impatient, woken):
+    one, two = processes
+    place = one.enter(ALONE, "a")
+    assert two.enter(ALONE, "b", "refund/b") > 20
+    assert two.enter(ALONE, "c", "refund/c") > 20
+    one.board.wait(place.leave())
+    one.board.wait(place.leave())
+    assert "refund/b" in woken
+    assert not one.starts(ALONE, "new")
+    assert isinstance(two.enter(ALONE, "b", "refund/b"), pacer_module.Place)
+
+
+def test_the_place_of_a_dead_process_is_freed_after_its_hold(refund_board, processes, impatient):
+    one, two = processes
+    assert one.starts(ALONE, "a")
+    one.die()
+    refund_board.advance(seconds=15)
+    assert not two.starts(ALONE, "b")
+    refund_board.advance(timedelta(seconds=15))
+    assert two.starts(ALONE, "b")
+
+
+def test_a_cancelled_waiter_gives_up_the_place_that_it_was_given(refund_board, processes):
+    pace, pacer = Pace("both", per_second=1, at_once=2), processes[0].pacer
+    link = refund_board.engine.board.partitions[0].link
+
+    async def held():
+        return await link.send(("ZCARD", f"{link.prefix}pace-held:both"))
+
+    async def cancel_second():
+        await pacer.enter(pace, "a", 30)
+        second = asyncio.create_task(pacer.enter(pace, "b", 30))
+        while await held() < 2 and not second.done():
+            pass
+        second.cancel()
+        await asyncio.wait([second])
+        return await held()
+
+    assert refund_board.wait(cancel_second()) == 1
+
+
+def test_a_lost_redis_forgets_the_line_and_goes_on(refund_board, processes):
+    one, board = processes[0], refund_board.engine.board
+    place = one.enter(ALONE, "a")
+    refund_board.wait(board.partitions[0].link.send(("FLUSHALL",)))
+    refund_board.wait(place.leave())
+    with pytest.raises(Outage):
+        one.enter(ALONE, "b")
+    refund_board.restart()
+    again = Process(refund_board)
+    assert again.starts(ALONE, "b")
+    again.die()
+
+
+def test_other_code_waits_for_its_turn(refund_board, impatient):
+    running, most = set(), []
+
+    async def job(number):
+        async with paced(refund_board.engine, Pace("two", at_once=2)):
+            running.add(number)
+            most.append(len(running))
+            await refund_board.engine.board.census()
+            running.remove(number)
+
+    async def jobs():
+        await asyncio.gather(*map(job, range(8)))
+
+    refund_board.wait(jobs())
+    assert len(most) == 8
+    assert max(most) <= 2
