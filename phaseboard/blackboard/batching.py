@@ -20,6 +20,8 @@ class Batcher(Generic[Item, Answer]):
 
     `serve` returns an answer or an exception for each item. One batch is served at a time, so the
     next grows for as long as this one takes, until the `size`s of its items add up to `limit`.
+    If `serve` raises, the batch is halved until the culprit is alone. An Outage or a TimeoutError
+    fails the whole batch at once.
     """
 
     def __init__(
@@ -45,11 +47,15 @@ class Batcher(Generic[Item, Answer]):
         """Cancel the calls that are under way or waiting."""
         if self._task:
             self._task.cancel()
+            self._task = None
+        while self._queue:
+            self._queue.popleft()[1].cancel()
 
     async def _drain(self) -> None:
+        task = self._task
         batch: list[tuple[Item, asyncio.Future[Answer]]] = []
         try:
-            while self._queue:
+            while self._queue and self._task is task:
                 batch, room = [], self._limit
                 while self._queue and room > 0:
                     waiting = self._queue.popleft()
@@ -59,9 +65,11 @@ class Batcher(Generic[Item, Answer]):
                 if batch:
                     await self._settle(batch)
         finally:
-            self._task = None
-            for _, future in (*batch, *self._queue):
+            for _, future in batch:
                 future.cancel()
+            if self._task is task:
+                self._task = None
+                self.close()
 
     async def _settle(self, batch: list[tuple[Item, asyncio.Future[Answer]]]) -> None:
         answers: Sequence[Answer | BaseException]
@@ -69,11 +77,17 @@ class Batcher(Generic[Item, Answer]):
             answers = await self._serve([item for item, _ in batch])
             if len(answers) != len(batch):
                 raise ValueError(f"A batch of {len(batch)} got {len(answers)} answers.")
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            # Only something that `serve` awaited was cancelled, and the later batches go on.
+            answers = [TimeoutError("What the batch awaited was cancelled.")] * len(batch)
         except (Exception, Interrupt) as error:
-            if len(batch) > 1 and not isinstance(error, Outage):
+            if len(batch) > 1 and not isinstance(error, Outage | TimeoutError):
                 # Halve until the culprit is alone, so that it fails no neighbour.
-                await self._settle(batch[: len(batch) // 2])
-                await self._settle(batch[len(batch) // 2 :])
+                for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
+                    if wanted := [waiting for waiting in half if not waiting[1].cancelled()]:
+                        await self._settle(wanted)
                 return
             answers = [error] * len(batch)
         for (_, future), answer in zip(batch, answers, strict=True):

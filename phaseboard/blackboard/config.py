@@ -19,8 +19,16 @@ class Config:
     lease_seconds: float = 10.0
     # Cases ready, at work or not yet archived, beyond which intake answers "try again later".
     backlog_limit: int = 50_000
+    # The private Redis's maxmemory. Intake answers "try again later" from 70% of it.
+    redis_memory_mb: int = 1024
+    # Accepts a Redis that does not write each change to disk before it answers.
+    redis_may_lose_data: bool = False
+    # Which Apps the process was told to load. It tells a workflow that has left its App from one
+    # whose App runs in other processes.
+    app: str = ""
+    no_orders: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("partitions", "lease_seconds", "backlog_limit"):
+        for name in ("partitions", "lease_seconds", "backlog_limit", "redis_memory_mb"):
             if not 0 < getattr(self, name) < 10**9:
                 raise Misconfigured("invalid_setting", f"The setting {name} must be above zero.")

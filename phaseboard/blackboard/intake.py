@@ -6,6 +6,7 @@ from itertools import islice
 from phaseboard.blackboard.batching import Batcher
 from phaseboard.blackboard.board import Blackboard
 from phaseboard.blackboard.opening import server_info
+from phaseboard.blackboard.partition import SCRIPT_BYTES
 from phaseboard.blackboard.records import Submission
 from phaseboard.blackboard.register import Acceptance
 from phaseboard.contracts.errors import Overloaded
@@ -15,6 +16,7 @@ HIGH_WATER = 0.7
 # What a case takes of Redis by its end: a fixed part, and copies of its input in results and log.
 CASE_BYTES, INPUT_COPIES = 2500, 4
 MEASURE_SECONDS = 5.0
+BATCH_CASES = 1000
 
 
 class Intake:
@@ -23,7 +25,9 @@ class Intake:
     def __init__(self, board: Blackboard) -> None:
         self._board = board
         self._room_cases = self._room_bytes = self._measured_at = 0.0
-        self.submit = Batcher[list[Submission], list[Acceptance]](self._serve, limit=1000, size=len)
+        self.submit = Batcher[list[Submission], list[Acceptance]](
+            self._serve, limit=BATCH_CASES, size=_size
+        )
 
     async def _serve(self, requests: list[list[Submission]]) -> list[list[Acceptance]]:
         submissions = [submission for request in requests for submission in request]
@@ -60,3 +64,8 @@ class Intake:
                 room_bytes = min(room_bytes, limit * HIGH_WATER - int(memory["used_memory"]))
         self._room_cases = self._board.config.backlog_limit - backlog
         self._room_bytes, self._measured_at = room_bytes, time.monotonic()
+
+
+def _size(request: list[Submission]) -> int:
+    """A large input takes the places of several in its batch."""
+    return len(request) + sum(len(one.input) for one in request) * BATCH_CASES // SCRIPT_BYTES

@@ -11,19 +11,23 @@ import sqlalchemy as sa
 import structlog
 from redis.exceptions import ResponseError
 
-from phaseboard.blackboard import audit, tables, totals
+from phaseboard.blackboard import audit, tables
 from phaseboard.blackboard.archive import BoardLost
 from phaseboard.blackboard.board import Blackboard
 from phaseboard.blackboard.config import Config
 from phaseboard.blackboard.link import Link
 from phaseboard.blackboard.partition import Partition, as_fields
-from phaseboard.blackboard.records import INITIAL, Controls, as_text
+from phaseboard.blackboard.records import Controls, as_text
 from phaseboard.contracts.errors import Misconfigured
 from phaseboard.storage import rows
 
 REDIS_FORMAT = 1
 _NEVER_OPENED = "0-0"
-_DURABLE = {"maxmemory-policy": "noeviction", "appendonly": "yes", "appendfsync": "always"}
+_DURABLE = {"appendonly": "yes", "appendfsync": "always"}
+_ACCEPT_LOSS = (
+    "set PHASEBOARD_REDIS_MAY_LOSE_DATA=1. After a loss the board is rebuilt from SQL, and the "
+    "latest steps run again."
+)
 
 log = structlog.get_logger()
 
@@ -38,18 +42,33 @@ async def open_board(
     definitions: Mapping[str, dict[str, Any]],
     migrate: Callable[[sa.Connection], None],
 ) -> None:
-    """Check both servers, run `migrate` and publish the tables. Safe in many processes at once."""
+    await open_stores(board, migrate)
+    await open_tables(board, definitions)
+
+
+async def open_stores(
+    board: Blackboard, migrate: Callable[[sa.Connection], None]
+) -> dict[str, str]:
+    """Check both servers, run `migrate` and bring SQL up to date. Returns the table `facts`.
+
+    Like `open_tables`, which must follow, it is safe in many processes at once.
+    """
     for partition in board.partitions:
-        await _require_durable(partition.link)
+        await _require_durable(partition, board.config)
     await asyncio.to_thread(board.database.alter, migrate)
-    installation = await board.database.write(_enrol, board.config)
+    facts = await board.database.write(_enrol, board.config)
     for partition, archive in zip(board.partitions, board.archives, strict=True):
-        await _require_ours(partition.link, installation)
+        await _require_ours(partition.link, facts["installation"])
         try:
             await archive.catch_up()
         except BoardLost as lost:
             await reopen(board, partition, lost.position)
-    await board.database.write(_store_tables, definitions)  # now that SQL knows which cases ended
+    return facts
+
+
+async def open_tables(board: Blackboard, definitions: Mapping[str, dict[str, Any]]) -> None:
+    """Store an App's tables in SQL, and publish them."""
+    await board.database.write(_store_tables, definitions)
     await publish(board)
     await board.census()
 
@@ -120,25 +139,37 @@ def _empty_and_open(link: Link, published: dict[str, Any]) -> Any:
     yield link.run("publish", published)
 
 
-async def _require_durable(link: Link) -> None:
+async def _require_durable(partition: Partition, config: Config) -> None:
+    link = partition.link
     await link.send(("EXISTS", link.meta_key))  # finds the node, on a cluster
     info = await server_info(link, "default")
     if int(info["redis_version"].partition(".")[0]) < 7:
         message = f"Redis {info['redis_version']} is too old: phaseboard needs 7.0 or later."
         raise Misconfigured("redis_version", message)
-    settings = {
-        "maxmemory-policy": info["maxmemory_policy"],
-        "appendonly": "yes" if info["aof_enabled"] == "1" else "no",
-    }
+    if (policy := info["maxmemory_policy"]) != "noeviction":
+        raise Misconfigured(
+            "redis_not_durable",
+            f"Redis could drop data, because its maxmemory-policy is {policy}. "
+            "Set maxmemory-policy to noeviction.",
+        )
+    if config.redis_may_lose_data:
+        return
+    settings = {"appendonly": "yes" if info.get("aof_enabled") == "1" else "no"}
     with suppress(ResponseError, Misconfigured):  # managed services often forbid CONFIG
         settings |= as_fields(await link.send(("CONFIG", "GET", "appendfsync")))
     for name, value in settings.items():
         if value != _DURABLE[name]:
             raise Misconfigured(
                 "redis_not_durable",
-                f"Redis could drop data, because its {name} is {value}. "
-                f"Set {name} to {_DURABLE[name]}.",
+                f"Redis could drop data, because its {name} is {value}. Set {name} to "
+                f"{_DURABLE[name]}. If your provider does not offer that, {_ACCEPT_LOSS}",
             )
+    if "appendfsync" not in settings and partition.number == 0:
+        log.warning(
+            "redis_fsync_unknown",
+            cause="Redis forbids CONFIG, so it may lose data in a crash for all that we can tell.",
+            remedy=f"See that its appendfsync is always. To accept it as it is, {_ACCEPT_LOSS}",
+        )
 
 
 async def _require_ours(link: Link, installation: str) -> None:
@@ -154,7 +185,7 @@ async def _require_ours(link: Link, installation: str) -> None:
         )
 
 
-def _enrol(conn: sa.Connection, config: Config) -> str:
+def _enrol(conn: sa.Connection, config: Config) -> dict[str, str]:
     key_check = audit.key_check(config.audit_key)
     first = {"installation": secrets.token_hex(8), "key_check": key_check}
     first["controls"] = as_text(Controls())
@@ -171,51 +202,36 @@ def _enrol(conn: sa.Connection, config: Config) -> str:
     if count > config.partitions:
         message = f"The board has {count} partitions, and cannot shrink to {config.partitions}."
         raise Misconfigured("partitions", message)
-    return facts["installation"]
+    return facts
 
 
 def _store_tables(conn: sa.Connection, definitions: Mapping[str, dict[str, Any]]) -> None:
-    _require_old_versions(conn, definitions)
     stored = rows.LockedRows(conn, _StoredTable, tables.workflow_tables.c.name, definitions)
     for name, definition in definitions.items():
-        old = stored.get(name)
-        if old and _shape(msgspec.json.decode(old.definition)) != _shape(definition):
+        row = stored.get(name)
+        old = msgspec.json.decode(row.definition) if row else definition
+        if _shape(old) != _shape(definition):
             raise Misconfigured(
                 "table_changed",
                 f"The table of {name} is not the one that was first started under that version. "
                 "Give the workflow a higher version.",
             )
-        stored.put(_StoredTable(name, as_text(definition)))
+        stored.put(_StoredTable(name, as_text(_with_former_agents(definition, old))))
     stored.save()
 
 
-def _require_old_versions(conn: sa.Connection, definitions: Mapping[str, dict[str, Any]]) -> None:
-    cases = tables.cases.c
-    workflows = {definition["name"] for definition in definitions.values()}
-    groups = {(workflow, INITIAL, "ready") for workflow in workflows} | {
-        (group.workflow, group.phase, group.status)
-        for group in totals.read(conn)
-        if group.workflow in workflows
-        and group.status != "done"
-        and group.table_name not in definitions
-    }
-    for workflow, phase, status in sorted(groups):
-        query = sa.select(cases.key, cases.table_name).filter_by(
-            workflow=workflow, phase=phase, status=status
-        )
-        if stranded := conn.execute(
-            query.where(cases.table_name.not_in(definitions)).limit(5)
-        ).all():
-            raise Misconfigured(
-                "version_in_use",
-                f"Cases such as {', '.join(case.key for case in stranded)} are under way on "
-                f"{stranded[0].table_name}. Keep that version in the App until they end.",
-            )
+def _with_former_agents(definition: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
+    """A renamed agent's phase stays open to its earlier names, whose processes may still run."""
+    phases = dict(definition["phases"])
+    for name, was in old["phases"].items():
+        if former := {was.get("agent"), *was.get("former", ())} - {phases[name].get("agent")}:
+            phases[name] = phases[name] | {"former": dict.fromkeys(sorted(former), True)}
+    return definition | {"phases": phases}
 
 
 def _shape(definition: dict[str, Any]) -> object:
     """What a case under way relies on. Agents' names, attempts and deadlines may change."""
-    free = ("agent", "attempts", "deadline_ms")
+    free = ("agent", "former", "attempts", "deadline_ms")
     return definition["start"], {
         name: {key: value for key, value in phase.items() if key not in free}
         for name, phase in definition["phases"].items()

@@ -15,8 +15,10 @@ from phaseboard.blackboard.node import TIMEOUT_SECONDS, Command
 from phaseboard.blackboard.records import Claim, Commit, Controls, Creation
 from phaseboard.contracts.errors import Forbidden, Outage
 
-# Redis serves nobody else while a script runs, so each takes a bounded number of cases.
+# Redis serves nobody else while a script runs, so each takes a bounded number of cases,
+# and stops at the one that brings it to this many bytes.
 SCRIPT_LIMIT = 256
+SCRIPT_BYTES = 4_000_000
 BLOCK_MS = 1000
 
 _decode_cases = msgspec.json.Decoder(list[Fields]).decode
@@ -30,7 +32,7 @@ class Partition:
         self.link = Link(redis_url, number)
         self.generation = ""
         self._lease_ms = int(lease_seconds * 1000)
-        self.commit = Batcher[Commit, str](self._commit, limit=SCRIPT_LIMIT)
+        self.commit = Batcher[Commit, str](self._commit, limit=SCRIPT_LIMIT, size=_commit_size)
         # A case that is not on the board reads as empty.
         self.read = Batcher[Sequence[str], list[CaseHash]](self._read, limit=SCRIPT_LIMIT, size=len)
 
@@ -55,6 +57,7 @@ class Partition:
             "agent": agent,
             "queues": queues,
             "limit": min(limit, SCRIPT_LIMIT),
+            "bytes": SCRIPT_BYTES,
             "suspects": suspects,
             "lease": lease,
             "lease_ms": self._lease_ms,
@@ -94,9 +97,9 @@ class Partition:
         await self.link.close()
 
     async def _read(self, requests: list[Sequence[str]]) -> list[list[CaseHash]]:
-        keys, found = [key for request in requests for key in request], []
-        for start in range(0, len(keys), SCRIPT_LIMIT):
-            _, some = await self.link.run("read", {"keys": keys[start : start + SCRIPT_LIMIT]})
+        keys, found = [key for request in requests for key in request], list[list[str]]()
+        while unread := keys[len(found) : len(found) + SCRIPT_LIMIT]:
+            _, some = await self.link.run("read", {"keys": unread, "bytes": SCRIPT_BYTES})
             found += some
         cases = (CaseHash(as_fields(flat)) for flat in found)
         return [list(islice(cases, len(request))) for request in requests]
@@ -122,6 +125,12 @@ class Partition:
             for kind in ("queue", "suspects")
         ]
         return ("XREAD", "COUNT", 1, "BLOCK", BLOCK_MS, "STREAMS", *streams, *"0" * len(streams))
+
+
+def _commit_size(commit: Commit) -> int:
+    """A large commit takes the places of several in its batch."""
+    size = len(commit.events or "") + sum(map(len, commit.fields.values() if commit.fields else ()))
+    return 1 + size * SCRIPT_LIMIT // SCRIPT_BYTES
 
 
 def as_fields(flat: list[str]) -> Fields:

@@ -79,6 +79,8 @@ def up(
         Database(values["database_url"])  # Connects to nothing, but loads the driver to share.
         listener = stack.enter_context(services.listen(host, port))
         url = values["url"] = services.local_url(listener)
+        if redis:
+            redis.options += ["--maxmemory", f"{setup.config.redis_memory_mb}mb"]
         children = _children(setup, listener, chosen_demo)
         declared = commands.declared_by_all(setup.settings)
         if redis:

@@ -1,10 +1,11 @@
 -- Leases up to args.limit ready cases to args.agent, under args.lease for args.lease_ms.
+-- It stops at the case that brings their fields to args.bytes.
 -- args.queues: {table, phase} pairs. With args.suspects, takes only cases that crashed twice, and
 -- a sixteenth of those, so that their batches shrink until the culprit is alone.
 -- Returns "claimed", or "wrong_agent" with the refusal logged; then the controls, whether
 -- suspects wait, and the cases' fields, with their keys, as JSON.
 local controls = cjson.decode(meta.controls)
-local claimed, suspects_wait = {}, 0
+local claimed, suspects_wait, bytes = {}, 0, 0
 local due = string.format("%d", now + args.lease_ms)
 
 -- An agent may serve many phases, and most have nothing waiting.
@@ -17,7 +18,8 @@ for _, queue in ipairs(args.queues) do
 end
 
 for _, queue in ipairs(queues[1] and queues or args.queues) do
-  if table_of(queue[1]).phases[queue[2]].agent ~= args.agent then
+  local phase = table_of(queue[1]).phases[queue[2]]
+  if phase.agent ~= args.agent and not (phase.former and phase.former[args.agent]) then
     log("", 0, 0, args.agent, nil, { cjson.encode({
       type = "refusal", code = "wrong_agent", table = queue[1], phase = queue[2] }) })
     flush()
@@ -27,14 +29,19 @@ end
 
 local function take(table_name, phase, stream, limit)
   local queued = call("XRANGE", stream, "-", "+", "COUNT", limit)
-  local before, timers = #claimed, {}
+  local before, timers, taken = #claimed, {}, 0
   for i = 1, #queued do
+    if bytes >= args.bytes then break end
+    taken = i
     local key = queued[i][2][2]
     local case_key = case_prefix .. key
     local flat = call("HGETALL", case_key)
     local case = { key = key, table = "", current_phase = "", status = "", run = "", version = "",
       visit = "", entered = "", input = "" } -- Named now, so that the table need not grow.
-    for j = 1, #flat, 2 do case[flat[j]] = flat[j + 1] end
+    for j = 1, #flat, 2 do
+      local value = flat[j + 1]
+      case[flat[j]], bytes = value, bytes + #value
+    end
     -- A cancel or a deadline may have moved the case since it was queued.
     if case.status == "ready" and case.current_phase == phase and case.table == table_name
       and not cases[key] then
@@ -50,7 +57,7 @@ local function take(table_name, phase, stream, limit)
   in_chunks("ZADD", prefix .. "timers", timers)
   count(table_name, phase, "ready", before - #claimed)
   count(table_name, phase, "working", #claimed - before)
-  if #queued > 0 then write("XTRIM", stream, "MAXLEN", call("XLEN", stream) - #queued) end
+  if taken > 0 then write("XTRIM", stream, "MAXLEN", call("XLEN", stream) - taken) end
 end
 
 for _, queue in ipairs(queues) do

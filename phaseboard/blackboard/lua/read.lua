@@ -1,9 +1,17 @@
--- Reads the cases args.keys. With args.brief, only their runs.
--- Returns the log position up to which cases have been removed, then a list per key.
+-- Reads the cases args.keys, up to the one that brings their fields to args.bytes.
+-- With args.brief, only their runs, and all of them.
+-- Returns the log position up to which cases have been removed, then a list per key that it read.
 require_board()
-local found = {}
+local found, bytes = {}, 0
 for i, key in ipairs(args.keys) do
   key = prefix .. "case:" .. key
-  found[i] = args.brief and call("HMGET", key, "run") or call("HGETALL", key)
+  if args.brief then
+    found[i] = call("HMGET", key, "run")
+  else
+    local flat = call("HGETALL", key)
+    found[i] = flat
+    for j = 2, #flat, 2 do bytes = bytes + #flat[j] end
+    if bytes >= args.bytes then break end
+  end
 end
 return answer(meta.trimmed, found)
