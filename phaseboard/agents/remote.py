@@ -29,8 +29,8 @@ from phaseboard.contracts.rules import Violation, describe, printable
 from phaseboard.engine.engine import Engine
 from phaseboard.phases import routing
 from phaseboard.phases.case import Case
+from phaseboard.phases.leaving import way_out
 from phaseboard.phases.routing import Route
-from phaseboard.tools.backed_by import journalled
 from phaseboard.tools.tool import Tool
 
 Answer = dict[str, Any]
@@ -155,12 +155,14 @@ class RemoteAgent:
     async def _offer(self, turn: Turn, lease_ms: int) -> Answer | None:
         case = turn.case
         try:
-            await turn.check_approval()
+            if route := await turn.start():
+                await turn.end(route)
+                return None
             offer = _describe(turn)
             case.events.append({"type": "claimed", "token": self._actor})
             await turn.save()
-        except Interrupt as interrupt:
-            await turn.end(interrupt)
+        except (Exception, Interrupt) as failure:
+            await turn.end(failure)
             return None
         allowed = case.workflow.steps[case.current_phase].timeout // timedelta(milliseconds=1)
         expiry = await self._give_back(turn, turn.lease, _Notes(case.now_ms + allowed, lease_ms))
@@ -246,7 +248,9 @@ class RemoteAgent:
 
     def _turn(self, partition: Partition, lease: str, case: Case, controls: Controls) -> Turn:
         assignment = self._assignments[case.workflow.table, case.current_phase]
-        return Turn(partition, self._engine.toolbox, assignment, lease, case, controls)
+        turn = Turn(partition, self._engine.toolbox, assignment, lease, case, controls)
+        turn.tools.accounts.handed = True
+        return turn
 
     async def _ended(self, turn: Turn, verdict: str) -> Answer:
         if verdict != "committed":  # the commit script has logged its refusal
@@ -267,11 +271,9 @@ async def _perform(turn: Turn, request: requests.Leased) -> Answer | Refused | R
     phase = case.workflow.steps[case.current_phase]
     try:
         if isinstance(request, requests.Finish):
-            return routing.after_result(case, routing.checked_result(case, request.result))
-        overdue = 0 < case.stored.deadline_ms <= case.now_ms
-        cancel = case.stored.cancel  # it lists the phases that must finish first
-        if overdue or (phase.undo and cancel and phase.name not in cancel.split()):
-            raise Wait("controller", 0)  # the commit takes the edge that is due
+            return await turn.finish(routing.checked_result(case, request.result))
+        if way_out(case) or turn.journal.unread:
+            raise Wait("controller", 0)  # the next turn settles its calls, or the commit moves it
         if not isinstance(request, requests.CallTool):
             return {}
         async with asyncio.timeout(phase.timeout.total_seconds()):
@@ -318,6 +320,10 @@ def _describe(turn: Turn) -> Answer:
             for name, text in case.stored.signals().items()
             if ":" not in name
         },
+        "signals_sent": [
+            {"name": name, "payload": msgspec.Raw(text)}
+            for _, name, text in case.stored.signals_sent()
+        ],
         "calls": [
             {
                 "tool": name,
@@ -325,8 +331,12 @@ def _describe(turn: Turn) -> Answer:
                 "arguments": msgspec.Raw(record.arguments),
                 "output": msgspec.Raw(record.output or "null"),
             }
-            for name, record in journalled(case)
+            for name, record in ((tool.name, record) for _, tool, record in turn.journal.present())
             if record.arguments
+        ],
+        "left_open": [
+            {"tool": record.tool, "key": key, "arguments": msgspec.Raw(record.arguments)}
+            for key, record in turn.journal.left_open()
         ],
         "tools": [
             {"name": t.name, "description": t.description, "schema": t.input.model_json_schema()}

@@ -2,10 +2,14 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from datetime import timedelta
 from typing import Any
 
+import msgspec
 import structlog
+from pydantic import BaseModel
 
+from phaseboard.agents.endings import Endings
 from phaseboard.blackboard import approvals
 from phaseboard.blackboard.partition import Partition
 from phaseboard.blackboard.records import Commit, Controls, event_list
@@ -14,11 +18,14 @@ from phaseboard.contracts.interrupts import Interrupt, Wait
 from phaseboard.engine.app import Assignment
 from phaseboard.phases import routing
 from phaseboard.phases.case import Case
+from phaseboard.phases.leaving import way_out
 from phaseboard.phases.routing import Route
 from phaseboard.storage.database import Database
-from phaseboard.tools.executor import Substitute, Tools, TurnOver
+from phaseboard.tools import adoption, approval
+from phaseboard.tools.executor import Substitute, Tools
 from phaseboard.tools.journal import Journal
-from phaseboard.tools.toolbox import Toolbox
+from phaseboard.tools.toolbox import Toolbox, timed_out
+from phaseboard.tools.tries import TurnOver
 
 log = structlog.get_logger()
 
@@ -38,55 +45,91 @@ class Turn:
     ) -> None:
         """A dry run passes a `commit` that stores nothing, and a `substitute` for the tools."""
         self.partition, self.assignment, self.lease, self.case = partition, assignment, lease, case
-        self.journal = Journal(case, self.save)
+        self.journal = Journal(case, self.save, toolbox.tools)
         self.tools = Tools(case, toolbox, self.journal, controls.tools_off, substitute)
+        self._toolbox = toolbox
+        self._endings = Endings(self.journal, self.tools)
         self._store = commit or partition.commit
         # Set by whoever cancels the turn because it has taken too long.
         self.overdue = False
+        self._timed_out: BaseException | None = None
+        self._timer: asyncio.TimerHandle | None = None
 
     async def play(self, act: Callable[[Case, Tools], Awaitable[Any]]) -> str:
         """Run the agent and commit what comes of it. Returns the commit script's verdict."""
         case, tools = self.case, self.tools
         structlog.contextvars.bind_contextvars(case=case.key)  # each turn is a task of its own
-        failure: BaseException | None = None
+        outcome: Route | BaseException | None = None
         try:
-            await self.check_approval()
-            answer = await act(case, tools)
-            tools.require_awaited()
-            result = routing.checked_result(case, answer)
+            if (outcome := await self.start()) is None:
+                if self.assignment.is_plain:
+                    self._watch_thread(asyncio.current_task())
+                try:
+                    answer = await act(case, tools)
+                finally:
+                    if self._timer:
+                        self._timer.cancel()
+                    # Calls that it left running still belong in the log.
+                    while tools.in_flight and not self.overdue and not _cancelling():
+                        await asyncio.sleep(0.005)
+                tools.require_awaited()
+                if not tools.interrupt:
+                    outcome = await self.finish(routing.checked_result(case, answer))
         except asyncio.CancelledError:
-            if not self.overdue and (task := asyncio.current_task()) and task.cancelling():
+            if not self.overdue and _cancelling():
                 raise
-            failure = TimeoutError("The turn took too long, or what it awaited was cancelled.")
+            late = TimeoutError("The turn took too long, or what it awaited was cancelled.")
+            outcome = self._timed_out or late
         except (Exception, Interrupt, BaseExceptionGroup) as error:
-            failure = first_cause(error)
-        while tools.in_flight and not self.overdue:  # calls left running still belong in the log
-            await asyncio.sleep(0.005)
-        failure = tools.interrupt or failure
-        if failure is None:
-            try:
-                route = routing.after_result(case, result)
-            except (Exception, Interrupt) as error:
-                failure = error
-        return await self.end(route if failure is None else failure)
+            outcome = first_cause(error)
+        outcome = tools.interrupt or outcome
+        assert outcome is not None
+        return await self.end(outcome)
 
-    async def check_approval(self) -> None:
-        """A decision made in time counts, even if an outage has kept it from the board so far."""
-        expired = self.journal.expired_request()
-        if expired and not await self.tools.use(Database).write(approvals.close, expired):
-            raise Wait("approval")  # its outbox row wakes the case
-        self.journal.check_approval()
+    async def start(self) -> Route | None:
+        """All that comes before the agent. A route, or an interrupt, ends the turn without it."""
+        journal, stored = self.journal, self.case.stored
+        if journal.unread and not self.case.dry_run:
+            await self._read_ledger()
+        journal.unread = False
+        eventful = journal.records or stored.ending or stored.cancel or stored.deadline_ms
+        if eventful and not self.case.dry_run and (route := await self._endings.before_agent()):
+            return route
+        # A decision made in time counts, even if an outage has kept it from the board so far.
+        if stored.approval:
+            expired = approval.expired(journal)
+            if expired and not await self.tools.use(Database).write(approvals.close, expired):
+                raise Wait("approval")  # its outbox row wakes the case
+            approval.check(journal)
+        self._endings.agent_ran = True
+        return None
+
+    async def finish(self, result: BaseModel | None) -> Route:
+        """Where the agent's result leads, once its calls are settled."""
+        await self._endings.before_result()
+        return routing.after_result(self.case, result)
 
     async def end(self, outcome: Route | BaseException) -> str:
-        self.tools.interrupt = TurnOver()
-        self.journal.save = _too_late  # ends a cycle, so the case's memory is freed with its turn
-        if isinstance(outcome, TurnOver):
-            return "lease_lost"
-        if isinstance(outcome, BaseException):
-            if not isinstance(outcome, Interrupt | Error):
-                log.error("agent_failed", case=self.case.key, exc_info=outcome)
-            outcome = routing.after_failure(self.case, outcome)
-        return await self._commit(outcome)
+        tools, journal = self.tools, self.journal
+        own_end = isinstance(outcome, Route | Wait) and outcome is not tools.interrupt
+        tools.interrupt = TurnOver()
+        if isinstance(outcome, Exception) and not isinstance(outcome, Error):
+            log.error("agent_failed", case=self.case.key, exc_info=outcome)
+        verdict = "lease_lost"
+        try:
+            route = await self._endings.route(outcome)
+            if route and route.kind != "move":
+                tools.accounts.close(broken_off=not own_end)
+            journal.close()
+            journal.save = _too_late  # ends a cycle, so the case's memory is freed with its turn
+            if route:
+                verdict = await self._commit(route)
+        except Error:
+            await tools.tries.report_untold()
+            raise
+        if verdict != "committed":
+            await tools.tries.report_untold()
+        return verdict
 
     async def save(self) -> None:
         """Write the journal and the events so far, and keep the lease."""
@@ -97,30 +140,76 @@ class Turn:
         if verdict != "committed":
             raise TurnOver
 
-    async def _commit(self, route: Route) -> str:
-        case = self.case
-        changes = self.journal.take_changes(route.kind)
-        changes.update(route.changes)
-        events = event_list(case.events)
-        case.events.clear()
-        verdict = await self._store(
-            Commit(
-                case.key,
-                self.lease,
-                self.assignment.agent,
-                self.assignment.phase,
-                route.kind,
-                route.to,
-                route.waiting_on,
-                route.delay_ms,
-                route.problem,
-                changes.fields or None,
-                events,
+    async def _read_ledger(self) -> None:
+        journal = self.journal
+        added = await self._toolbox.ledger.take_over((self.case.key, journal.known))
+        adoption.adopt(journal, self._toolbox, added)
+        await self.save()  # a worker that has lost the lease itself must not get past its fence
+        for key, tool, record in journal.present():
+            if record.untold:
+                told = msgspec.structs.replace(record, untold=False)
+                settled = record.state in ("new", "done")
+                await self.tools.tries.conclude(tool, key, told, None, tell=settled)
+
+    def _watch_thread(self, task: asyncio.Task[Any] | None) -> None:
+        """A plain agent runs its plain tools itself, so one that overruns ends the turn."""
+        tries, now_ms = self.tools.tries, self.tools.tries.now_ms()
+        waits = [tool.timeout.total_seconds() for tool in self.tools.approved]
+        for tool, began_ms in list(tries.running.values()):
+            left_ms = began_ms + tool.timeout // timedelta(milliseconds=1) - now_ms
+            if tool.name in self._toolbox.plain and not tool.batch:
+                if left_ms <= 0 and task:
+                    self._timed_out, self.overdue = timed_out(tool), task.cancel()
+                    return
+                waits.append(left_ms / 1000)
+        if waits:
+            self._timer = asyncio.get_running_loop().call_later(
+                min(waits), self._watch_thread, task
             )
+
+    async def _commit(self, route: Route) -> str:
+        case, journal = self.case, self.journal
+        with journal.lock:
+            changes, events = journal.take_changes(route.kind)
+            holds = self._endings.holds()
+        changes.update(route.changes)
+        commit = Commit(
+            case.key,
+            self.lease,
+            self.assignment.agent,
+            self.assignment.phase,
+            route.kind,
+            route.to,
+            route.waiting_on,
+            route.delay_ms,
+            route.problem,
+            changes.fields or None,
+            event_list(events),
+            holds or None,
+            gives_up=route.gives_up,
         )
+        if route.kind == "move":
+            commit.drop = self._spent_fields(route) or None
+        elif route.kind == "wait":
+            commit.leaving = way_out(case, holds) is not None
+        verdict = await self._store(commit)
         if verdict != "committed":
             log.warning("commit_refused", case=case.key, code=verdict)
         return verdict
+
+    def _spent_fields(self, route: Route) -> list[str]:
+        case, journal, spent = self.case, self.journal, []
+        if case.stored.lap > 1 and not any(record.ahead for record in journal.records.values()):
+            spent = case.stored.spent_fields(set(filter(journal.outlasts_visit, journal.records)))
+        if (read := getattr(case, "signals_read", ())) and not route.gives_up:
+            sent = case.stored.signals_sent()
+            spent += [field for field, name, _ in sent if name in read]
+        return spent
+
+
+def _cancelling() -> bool:
+    task = asyncio.current_task()
+    return bool(task and task.cancelling())
 
 
 async def _too_late() -> None:

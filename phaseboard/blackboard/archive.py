@@ -9,7 +9,7 @@ import msgspec
 import sqlalchemy as sa
 from pydantic_core import from_json, to_json
 
-from phaseboard.blackboard import approvals, audit, tables
+from phaseboard.blackboard import approvals, audit, discrepancies, tables
 from phaseboard.blackboard.case_hash import CaseHash, Fields
 from phaseboard.blackboard.partition import Partition
 from phaseboard.blackboard.queries import reason_label
@@ -120,9 +120,23 @@ class Archive:
         for entry in _with_outbox_events(conn, entries):
             by_case[entry.key].append(entry)
         head.position = end
+        self._check_ledgers(conn, by_case)
         audit.append(conn, self._secret, head, by_case)
         self._update_register(conn, by_case)
         return True
+
+    def _check_ledgers(self, conn: sa.Connection, by_case: dict[str, list[Entry]]) -> None:
+        """A case that ends must know of every call in its ledger."""
+        ended = {
+            key: (entry.run, changed.ledger)
+            for key, entries in by_case.items()
+            for entry in entries
+            if (changed := entry.changed).status == "done"
+        }
+        now_ms = self._partition.link.now_ms()
+        for key, event in discrepancies.at_end(conn, ended, now_ms):
+            note = audit.system_entry(now_ms, "controller", event)
+            by_case[key].append(msgspec.structs.replace(note, key=key, run=ended[key][0]))
 
     def _update_register(self, conn: sa.Connection, by_case: dict[str, list[Entry]]) -> None:
         cases = rows.load(conn, CaseProgress, tables.cases.c.key, by_case)

@@ -143,6 +143,7 @@ class Blackboard:
         sent = [
             {"id": row.id, "key": row.key, "kind": row.kind, "actor": row.actor}
             | {"name": row.name or None, "payload": row.payload, "ended": row.key in ended}
+            | {"ledger": row.ledger}
             for row in signals
         ]
         [missing] = await self.partitions[number].link.run("signal", {"signals": sent})

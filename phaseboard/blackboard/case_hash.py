@@ -1,5 +1,6 @@
 """A case as Redis holds it. Apart from the Lua scripts, only this module names its fields."""
 
+from collections.abc import Container
 from typing import Generic, Self, TypeVar, cast
 
 from phaseboard.contracts.statuses import Status
@@ -12,6 +13,7 @@ Text = TypeVar("Text", bound=str)
 _BOOKKEEPING = {
     "table", "current_phase", "status", "waiting_on", "visit", "entered", "amount", "attempt",
     "stalls", "crashes", "deadline", "cancel", "approval", "approval_expires", "reason", "problem",
+    "lap", "ledger",
 }  # fmt: skip
 
 
@@ -56,6 +58,7 @@ class CaseHash:
     run = _Number("run")  # one more each time that a failed case is run again
     version = _Number("version")  # one more with each step of the run
     visit = _Number("visit")  # one more with each phase that the run enters
+    lap = _Number("lap")  # which visit to this phase it is
     entered_ms = _Number("entered")
     deadline_ms = _Number("deadline")
     waiting_on = _Text[str]("waiting_on")
@@ -66,8 +69,16 @@ class CaseHash:
     cancel = _Text[str]("cancel")
     approval = _Text[str]("approval")  # the id of its request for a person's decision
     approval_expires_ms = _Number("approval_expires")
+    ledger = _Number("ledger")  # how many of its rows in the call ledger it has read
+    ledger_told = _Number("told")  # how many it has heard that there are
+    unread = _Text[str]("unread")  # set while there may be more, as after a lost worker
+    holds = _Text[str]("holds")  # how its calls keep it from moving: see lua/cases.lua
+    restored_ms = _Number("restored")  # when its database came from a backup
 
     # JSON
+    open_calls = _Text[str]("open_calls")  # for the log, should it leave them to an undo phase
+    left_open = _Text[str]("left_open")  # those that the phase before left to this one
+    ending = _Text[str]("ending")
     input = _Text[str]("input")
     state = _Text[str]("state")
     approved_tools = _Text[str]("approved_tools")
@@ -96,6 +107,12 @@ class CaseHash:
     @property
     def shown_reason(self) -> str:
         return self.problem or self.reason
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether its ledger may have rows that it has not read."""
+        fields = self.fields
+        return bool(fields.get("unread")) or ("told" in fields and self.ledger_told > self.ledger)
 
     @property
     def changes_approval(self) -> bool:
@@ -128,6 +145,23 @@ class CaseHash:
 
     def signals(self) -> dict[str, str]:
         return self._under("signal:")
+
+    def signals_sent(self) -> list[tuple[str, str, str]]:
+        """The field, name and payload of each signal that no phase has handled, oldest first."""
+        sent = ((*place.split(":", 1), text) for place, text in self._under("sent:").items())
+        return [
+            (f"sent:{version}:{name}", name, text)
+            for version, name, text in sorted(sent, key=lambda each: int(each[0]))
+        ]
+
+    def spent_fields(self, kept_calls: Container[str]) -> list[str]:
+        """What a case that moves on has no more use for, so that a loop does not make it grow."""
+        return [
+            name
+            for name in self.fields
+            if name.startswith(("signal:approval:", "signal:job:"))
+            or (name.startswith("call:") and name[5:] not in kept_calls)
+        ]
 
     def bookkeeping(self) -> "CaseHash":
         """A copy without the input, the state, results, calls and signals."""

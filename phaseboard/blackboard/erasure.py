@@ -5,7 +5,6 @@ text. Only what was sound before is vouched for, so an erasure cannot cover up t
 """
 
 import asyncio
-import re
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,8 +26,6 @@ from phaseboard.storage import rows
 from phaseboard.storage.database import Database
 
 REWRITE_SECONDS = 60
-# What follows a case's key in the key of one of its calls: the run, the visit and the tool.
-_CALL = re.compile(r"\d+/\d+/\D")
 
 
 def labelled(conn: sa.Connection, name: str, values: Iterable[str]) -> set[str]:
@@ -139,10 +136,8 @@ def _erase_requests(conn: sa.Connection, key: str, keep: Keep) -> None:
         event = as_text(scrubbing.scrub_event(msgspec.json.decode(signal.event), keep))
         unsaid = {"kind": "note", "name": None, "payload": None, "event": event}
         conn.execute(tables.outbox.update().filter_by(id=signal.id).values(unsaid))
-    call = tables.begun_calls.c.call_key  # it holds the arguments that its tool declares as key
-    near = conn.scalars(sa.select(call).where(call > f"{key}/", call < f"{key}0")).all()
-    if own := [each for each in near if _CALL.match(each, len(key) + 1)]:
-        conn.execute(tables.begun_calls.delete().where(rows.among(conn, call, own)))
+    conn.execute(tables.ledger.update().filter_by(key=key).values(call=ERASED, detail="{}"))
+    conn.execute(tables.discrepancies.update().filter_by(key=key).values(call=ERASED))
 
 
 async def _rewrite_log(link: Link) -> str | None:

@@ -2,14 +2,13 @@
 
 import secrets
 from collections.abc import Sequence
-from typing import Literal
 
 import sqlalchemy as sa
 
 from phaseboard.blackboard import tables
 from phaseboard.blackboard.records import Submission, as_text
 from phaseboard.blackboard.register import Acceptance, Register
-from phaseboard.blackboard.tables import CasePlace, NewCase, OutboxRow
+from phaseboard.blackboard.tables import CasePlace, NewCase, OutboxKind, OutboxRow
 from phaseboard.contracts.events import AnyEvent, Marker
 from phaseboard.storage import rows
 
@@ -49,39 +48,43 @@ class Outbox:
         payload: object = None,
     ) -> None:
         """End the case's wait. With a `name`, its agent finds `payload` in `case.signal(name)`."""
-        self._add("wake", key, actor, event, name, as_text(payload) if name else None)
+        self.add("wake", key, actor, event, name, as_text(payload) if name else None)
 
     def cancel(self, key: str, actor: str, after: Sequence[str] = ()) -> None:
         """The case does not turn back in the phases `after`, but in the next that has an undo."""
         event = Marker(type="cancel_requested")
-        self._add("cancel", key, actor, event, None, f" {' '.join(after)} ")
+        self.add("cancel", key, actor, event, None, f" {' '.join(after)} ")
 
     def resume(self, key: str, actor: str) -> None:
         """Let a parked case go on."""
-        self._add("resume", key, actor, Marker(type="retry_requested"))
+        self.add("resume", key, actor, Marker(type="retry_requested"))
 
     def note(self, key: str, actor: str, event: AnyEvent) -> None:
         """Only add to the audit log. The key "" is for events that concern no case."""
-        self._add("note", key, actor, event)
+        self.add("note", key, actor, event)
 
     def save(self) -> None:
         """Write the rows. `engine.write` calls this when its function returns."""
         keys = {signal.key for signal in self.signals}
         found = rows.load(self._conn, CasePlace, tables.cases.c.key, keys)
         partitions = {case.key: case.partition for case in found}
+        # A case must not act on these while its ledger has rows that it has not read.
+        steered = {each.key for each in self.signals if each.kind not in ("wake", "note")}
+        lengths = rows.highest(self._conn, tables.ledger.c.key, tables.ledger.c.number, steered)
         for signal in self.signals:
-            signal.partition = partitions.get(signal.key, 0)
+            signal.partition, signal.ledger = partitions.get(signal.key, 0), lengths.get(signal.key)
         rows.insert(self._conn, tables.outbox, self.signals)
 
-    def _add(
+    def add(
         self,
-        kind: Literal["wake", "cancel", "resume", "note"],
+        kind: OutboxKind,
         key: str,
         actor: str,
         event: AnyEvent,
         name: str | None = None,
         payload: str | None = None,
     ) -> None:
+        """For the engine's own use: any signal that lua/signal.lua knows."""
         if not isinstance(event.get("type"), str):  # the archive could never get past it
             raise ValueError('An event must have a "type".')
         row_id, written_us = secrets.token_hex(8), self.now_ms * 1000 + len(self.signals)

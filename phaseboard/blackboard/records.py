@@ -78,6 +78,17 @@ class Creation(msgspec.Struct, omit_defaults=True, gc=False):
     fields: Fields | None = None
 
 
+CommitKind = Literal["move", "wait", "park", "release", "note"]
+
+
+class Ending(msgspec.Struct):
+    """A way out of its phase that a case has chosen, and that its calls hold up."""
+
+    to: str  # "" for parking
+    reason: str  # JSON, or ""
+    as_it_is: bool = False  # an approver lets it end with its calls standing
+
+
 class Commit(msgspec.Struct, omit_defaults=True):
     """See lua/commit.lua."""
 
@@ -85,13 +96,17 @@ class Commit(msgspec.Struct, omit_defaults=True):
     lease: str
     agent: str
     phase: str
-    kind: Literal["move", "wait", "park", "note"]
+    kind: CommitKind
     to: str | None = None
     waiting_on: str | None = None
     delay_ms: int | None = None
     problem: str | None = None
     fields: Fields | None = None
     events: str | None = None
+    holds: str | None = None
+    drop: list[str] | None = None
+    leaving: bool = False
+    gives_up: bool = False
 
 
 class Entry(msgspec.Struct, omit_defaults=True):

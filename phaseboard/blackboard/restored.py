@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from phaseboard.blackboard import audit, tables
+from phaseboard.blackboard.calls import Record, run_prefix
 from phaseboard.blackboard.outbox import Outbox
-from phaseboard.blackboard.records import CaseKey
+from phaseboard.blackboard.records import CaseKey, as_text
+from phaseboard.blackboard.tables import CasePlace, LedgerRow
 from phaseboard.contracts.parts import Part
 from phaseboard.storage import rows
 
@@ -42,27 +44,13 @@ def mark(conn: sa.Connection, secret: bytes, now_ms: int, backup_ms: int) -> lis
         head = audit.lock_head(conn, partition)
         head.position = "0-0"
         audit.append(conn, secret, head, {"": [audit.system_entry(now_ms, "restore", event)]})
-    cases, begun = tables.cases.c, tables.begun_calls
-    conn.execute(begun.delete().where(begun.c.call_key.endswith("#restored")))
-    marks = sa.select(cases.key + "/" + sa.cast(cases.run, sa.Text) + "#restored")
-    under_way = marks.where(cases.status != "done")
-    conn.execute(begun.insert().from_select(["call_key"], under_way))
-    keys = conn.scalars(sa.select(cases.key).where(cases.status != "done"))
-    return [CaseKey.parse(key) for key in keys]
-
-
-def in_doubt(conn: sa.Connection, case_key: str, run: int, call_key: str) -> bool:
-    """True, once for each call, if its case was under way when the backup was taken."""
-    begun = tables.begun_calls
-    if not rows.existing(conn, begun.c.call_key, [f"{case_key}/{run}#restored"]):
-        return False
-    return bool(rows.insert_new(conn, begun, [{"call_key": f"{call_key}#restored"}]))
-
-
-def begin_call(
-    conn: sa.Connection, case_key: str, run: int, call_key: str, tries: int
-) -> str | None:
-    """Note that a call which must not be repeated begins. If it may have run before, say why."""
-    if not rows.insert_new(conn, tables.begun_calls, [{"call_key": f"{call_key}#{tries}"}]):
-        return "Redis lost its record"
-    return CAUSE if in_doubt(conn, case_key, run, call_key) else None
+    query = sa.select(tables.cases).where(tables.cases.c.status != "done")
+    under_way = rows.select(conn, CasePlace, query)
+    ledger, detail = tables.ledger, as_text(Record(began_ms=now_ms))
+    last = rows.highest(conn, ledger.c.key, ledger.c.number, [case.key for case in under_way])
+    marks = [
+        LedgerRow(key, last.get(key, 0) + 1, "restored", run_prefix(key, run), detail)
+        for key, run in ((case.key, case.run) for case in under_way)
+    ]
+    rows.insert(conn, ledger, marks)
+    return [CaseKey.parse(case.key) for case in under_way]

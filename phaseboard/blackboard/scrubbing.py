@@ -18,10 +18,13 @@ ERASED = "[erased]"
 _ENGINE_WORDS = {
     "type", "from", "to", "ms", "run", "phase", "attempted", "tool", "gates", "code", "contract",
     "rule", "decision", "by", "update", "job", "idempotent", "cached", "input_digest", "vouchers",
-    "model", "provider",
+    "model", "provider", "happened", "found_by",
 }  # fmt: skip
 # These events' ids are the engine's own.
-_WITH_OUR_ID = ("approval_requested", "approval_closed", "approval_lapsed", "decision")
+_WITH_OUR_ID = (
+    "approval_requested", "approval_closed", "approval_lapsed", "decision", "discrepancy",
+    "discrepancy_dismissed",
+)  # fmt: skip
 _COUNTS = ("_ms", "_seconds", "_tokens", "_minor")
 
 

@@ -182,7 +182,10 @@ outbox = table(
     column("name", sa.Text, nullable=True),
     column("payload", sa.Text, nullable=True),
     column("event", sa.Text),
+    column("ledger", sa.Integer, nullable=True),  # how many rows the case's ledger had by then
 )
+
+OutboxKind = Literal["wake", "cancel", "resume", "report", "note"]
 
 
 class OutboxRow(msgspec.Struct):
@@ -190,11 +193,12 @@ class OutboxRow(msgspec.Struct):
     key: str
     partition: int
     written_us: int
-    kind: Literal["wake", "cancel", "resume", "note"]
+    kind: OutboxKind
     actor: str
     name: str | None
     payload: str | None
     event: str
+    ledger: int | None = None
 
 
 approvals = table(
@@ -226,8 +230,55 @@ class ApprovalRow(msgspec.Struct):
     decided_by: str | None = None
 
 
-# Calls that must not be repeated and have begun. Kept in SQL, because Redis may lose its tail.
-begun_calls = table("begun_calls", column("call_key", Key, primary_key=True))
+# The call ledger: see calls.py. `call` is a call's key, and `detail` its record.
+ledger = table(
+    "ledger",
+    column("key", Key, primary_key=True),
+    column("number", sa.Integer, primary_key=True),
+    column("kind", sa.Text),
+    column("call", sa.Text),
+    column("detail", sa.Text),
+    sqlite_with_rowid=False,
+)
+
+# try: one is about to begin. done, not_done: the call's outcome. ended: a try has, with no outcome.
+# fence: a new worker took over. inherited: from an earlier run. excused: an approver lets the agent
+# diverge. restored: the database came from a backup.
+LedgerKind = Literal[
+    "try", "done", "not_done", "ended", "fence", "inherited", "excused", "restored"
+]
+
+
+class LedgerRow(msgspec.Struct, gc=False):
+    key: str
+    number: int
+    kind: LedgerKind
+    call: str
+    detail: str
+
+
+discrepancies = table(
+    "discrepancies",
+    column("id", Key, primary_key=True),
+    column("key", Key, index=True),
+    column("call", sa.Text),
+    column("tool", sa.Text),
+    column("code", sa.Text),
+    column("at_ms", sa.BigInteger),
+    column("state", Key),  # open or dismissed
+    sa.Index("discrepancies_by_state", "state", "at_ms"),
+)
+
+
+class DiscrepancyRow(msgspec.Struct):
+    id: str
+    key: str
+    call: str
+    tool: str
+    code: str
+    at_ms: int
+    state: Literal["open", "dismissed"] = "open"
+
 
 workflow_tables = table(
     "workflow_tables",

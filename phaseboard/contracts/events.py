@@ -53,6 +53,51 @@ class ToolCall(TypedDict):
     output: NotRequired[Any]
     key: NotRequired[str]  # a read has none
     gates: NotRequired[list[str]]
+    # Who said that it happened, if its own turn did not see that.
+    found_by: NotRequired[Literal["lookup", "ledger"]]
+
+
+class CallSettled(TypedDict):
+    """The engine found that a call did not happen, or took over one that Redis had lost."""
+
+    type: Literal["call_not_done", "call_adopted"]
+    tool: str
+    key: str
+    arguments: NotRequired[Any]
+
+
+class CallResolved(TypedDict):
+    """A person said whether a call happened, or a worker that had lost its case did."""
+
+    type: Literal["call_resolved", "call_reported"]
+    tool: str
+    key: str
+    happened: bool | None  # None if the worker does not know
+    note: NotRequired[str | None]
+
+
+class CallsLeftOpen(TypedDict):
+    """The case took its undo edge, whose agent must stop their late effects."""
+
+    type: Literal["calls_left_open"]
+    keys: list[str]
+
+
+class Discrepancy(TypedDict):
+    type: Literal["discrepancy"]
+    id: str
+    tool: str
+    key: str
+    code: str
+    message: str
+
+
+class Noted(TypedDict):
+    """An approver ended a case with its calls standing, or has dealt with a discrepancy."""
+
+    type: Literal["ended_as_it_is", "discrepancy_dismissed"]
+    note: str | None
+    id: NotRequired[str]
 
 
 class Refusal(TypedDict):
@@ -106,6 +151,7 @@ class Decided(Decision):
 class Signalled(TypedDict):
     type: Literal["signal"]
     name: str
+    payload: NotRequired[Any]
 
 
 class JobRequested(TypedDict):
@@ -176,12 +222,14 @@ class Marker(TypedDict):
     """An event whose type says all."""
 
     type: Literal[
-        "cancel_requested", "retry_requested", "deadline_passed", "lease_expired", "rebuilt"
-    ]
+        "cancel_requested", "cancel_dropped", "retry_requested", "deadline_passed", "lease_expired",
+        "rebuilt", "pace_reached",
+    ]  # fmt: skip
 
 
 Event = (
     Submitted | Transition | Waiting | Parked | TurnFailed | StateUpdate | ToolCall | Refusal
     | ApprovalRequested | ApprovalClosed | Decided | Signalled | JobRequested | JobEnded | Claimed
     | FinishedByCode | ModelCall | ModelFailed | ModelReplaced | Confidence | Erased | Marker
+    | CallSettled | CallResolved | CallsLeftOpen | Discrepancy | Noted
 )  # fmt: skip

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -15,9 +16,10 @@ from phaseboard.contracts.parts import Part
 from phaseboard.engine import signatures
 from phaseboard.phases.case import Case
 from phaseboard.phases.workflow import NAME, Workflow
+from phaseboard.tools import limits
 from phaseboard.tools.call import Resources
 from phaseboard.tools.executor import Tools
-from phaseboard.tools.threads import as_async
+from phaseboard.tools.threads import as_async, is_async
 from phaseboard.tools.tool import Tool
 
 if TYPE_CHECKING:
@@ -38,6 +40,10 @@ class Assignment:
     phase: str
     function: Callable[..., Any] | None
     act: Callable[[Case, Tools], Awaitable[Any]] | None
+
+    @cached_property
+    def is_plain(self) -> bool:
+        return self.function is not None and not is_async(self.function)
 
 
 class App:
@@ -144,10 +150,16 @@ class App:
     def before_cancel(self, workflow: Workflow[Any], guard: CancelGuard) -> None:
         """`guard(conn, outbox, case)` runs in a cancel's transaction, and may raise Conflict.
 
-        It may return the phases that SQL shows the case to have passed. Should Redis forget that,
-        the case passes them again before it turns back, so that no later step escapes its undo.
+        It may return the phases that the case must pass before it turns back. A phase with no
+        `undo` takes a cancel only if it is among them. Each of several guards has its say.
         """
-        self.cancel_guards[workflow.name] = guard
+        earlier = self.cancel_guards.get(workflow.name)
+
+        def both(conn: sa.Connection, outbox: Outbox, case: Case) -> list[str]:
+            guards = filter(None, (earlier, guard))
+            return [phase for each in guards for phase in each(conn, outbox, case) or ()]
+
+        self.cancel_guards[workflow.name] = both if earlier else guard
 
     def export_contracts(self) -> list["Contract"]:
         """The contract of each tool, and of the newest version of each workflow."""
@@ -218,6 +230,7 @@ class App:
             for name, tool in self.tools.items()
             for problem in signatures.of_tool(tool)
         ]
+        found += limits.problems(self.tools.values())
         newest = self.workflows.values()
         for table, workflow in self.tables.items():
             found += workflow.problems()

@@ -16,6 +16,7 @@ import msgspec
 from pydantic import BaseModel
 
 from phaseboard.agents.turn import Turn
+from phaseboard.blackboard.calls import visit_prefix
 from phaseboard.blackboard.case_hash import CaseHash
 from phaseboard.blackboard.records import Commit, Controls, as_text
 from phaseboard.contracts.errors import Refused
@@ -26,7 +27,6 @@ from phaseboard.engine.app import Assignment
 from phaseboard.engine.engine import Engine
 from phaseboard.phases.case import Case
 from phaseboard.tools.call import Call
-from phaseboard.tools.journal import call_key
 from phaseboard.tools.tool import Gate, Tool
 from phaseboard.tools.toolbox import Toolbox
 
@@ -53,7 +53,7 @@ async def dry_run(engine: Engine, assignment: Assignment, situation: Situation) 
     assert assignment.act
     stored, stored_by_turn, events = situation.case | CaseHash(), CaseHash(), list[AnyEvent]()
     for key in stored.calls():  # without its memos, a model is asked again
-        if key.startswith(call_key(situation.key, stored, "memo:")):
+        if key.startswith(visit_prefix(situation.key, stored) + "memo:"):
             stored.set_call(key, "")
 
     async def commit(given: Commit) -> str:
@@ -147,8 +147,9 @@ class _StandIns:
 
         stand_in = copy.copy(tool)
         stand_in.run, stand_in.normalizers = run, []
-        # As it is idempotent, nothing marks its start in SQL. Nor may its output reach the cache.
+        # Its output must not reach the cache, nor its call a lookup or a limit.
         stand_in.idempotent, stand_in.batch, stand_in.deterministic = True, False, False
+        stand_in.local, stand_in.finder, stand_in.spendings = False, None, []
         # A recorded turn waited for its job, or found the job's answer among its signals.
         stand_in.isolated = tool.isolated and bool(self._situation.recording)
         if said:

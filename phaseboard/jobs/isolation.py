@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from phaseboard.blackboard import restored
+from phaseboard.blackboard import calls, queries
 from phaseboard.blackboard.records import CaseKey
 from phaseboard.client.answers import Json
-from phaseboard.contracts.errors import Error, Invalid, Outage
+from phaseboard.contracts.errors import Error, Outage
 from phaseboard.contracts.interrupts import Interrupt
 from phaseboard.jobs.kinds import RunningJob
-from phaseboard.tools import gates, isolated
+from phaseboard.phases.leaving import way_out
+from phaseboard.tools import gates, isolated, tries
 from phaseboard.tools.call import Call
-from phaseboard.tools.journal import Journal
 from phaseboard.tools.tool import Tool
 
 MAX_OUTPUT_BYTES = 1_000_000  # it is kept on the board with its case
@@ -27,25 +27,27 @@ async def run(job: RunningJob) -> Json:
     if (tool := engine.app.tools.get(asked["tool"])) is None:
         raise Outage("unknown_tool", f"This `phaseboard jobs` has no tool {asked['tool']!r}.")
     case = await engine.case(*CaseKey.parse(asked["case"]))
-    journal = Journal(case, engine.catch_up)
-    if not asked["key"].startswith(journal.key("")):
-        raise Invalid("case_moved_on", "It was not run, because its case had left the phase.")
-    named = (case.key, case.run, str(asked["key"]))
-    if not tool.idempotent and engine.database.transact(restored.in_doubt, *named):
-        return isolated.failure(Outage("interrupted", restored.CAUSE))
-    args = tool.input.model_validate_json(journal.get(asked["key"]).arguments)
-    call = Call(args, case, asked["key"], engine.resources)
+    key = str(asked["key"])
+    record = calls.present_calls(case.key, case.stored).get(key)
+    restored_ms = await engine.read(queries.restored_ms)
+    if not tool.idempotent and restored_ms and job.created_ms < restored_ms:
+        return isolated.failure(Outage("interrupted", tries.RESTORED))
+    if record is None or way_out(case):
+        # An idempotent job that broke off is run again, and may have had its effect by now.
+        message = "It was not run, because its case was leaving the phase."
+        return isolated.failure(Outage("case_moved_on", message, sent=job.attempts > 1))
+    call = Call(tool.arguments.load(record.arguments), case, record.key or key, engine.resources)
     try:
         with _limits(tool):
             output = gates.check_output(tool, call, await tool.run(call))
-            text = tool.output.dump_json(output, by_alias=True, round_trip=True)
+            text = tool.outputs.dump(output)
     except MemoryError:
         raise Error("out_of_memory", f"It needed more than its {tool.memory_mb} MB.") from None
     except (Exception, Interrupt) as error:
         return isolated.failure(error)
-    if len(text) > MAX_OUTPUT_BYTES:
+    if len(text.encode()) > MAX_OUTPUT_BYTES:
         raise Error("too_large", f"Its output may take {MAX_OUTPUT_BYTES:,} bytes.")
-    return {"output": text.decode()}
+    return {"output": text}
 
 
 @contextmanager

@@ -41,6 +41,7 @@ class RunningJob:
 
     def __init__(self, job: Job, engine: Engine, settings: JobSettings) -> None:
         self.id, self.request, self.engine, self.settings = job.id, job.request, engine, settings
+        self.created_ms, self.attempts = job.created_ms, job.attempts
         self._job, self._loop = job, asyncio.get_running_loop()
 
     def progress(self, **standing: object) -> None:

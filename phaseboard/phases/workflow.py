@@ -170,6 +170,11 @@ class Workflow(Generic[Input]):
         """The phases in which a case ends, by name."""
         return {phase.name: phase for phase in self.phases if isinstance(phase, Final)}
 
+    @cached_property
+    def undo_phases(self) -> set[str]:
+        """The names of the phases with an agent that some phase names as its `undo`."""
+        return {phase.undo for phase in self.steps.values() if phase.undo in self.steps}
+
     @property
     def start(self) -> str:
         """The name of the first phase."""
@@ -226,6 +231,7 @@ class Workflow(Generic[Input]):
                 "tools": as_text(sorted(phase.tool_names)),
                 "edges": dict.fromkeys(phase.targets, True),
                 "undo": phase.undo,
+                "loops": any(name in self._reachable(to) for to in phase.targets) or None,
                 "attempts": phase.attempts,
                 "deadline_ms": phase.deadline and phase.deadline // timedelta(milliseconds=1),
                 "on_deadline": None if overdue == PARK else overdue,

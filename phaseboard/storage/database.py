@@ -7,7 +7,8 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from contextvars import ContextVar, copy_context
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 import msgspec
 import sqlalchemy as sa
@@ -41,6 +42,16 @@ _POSTGRES = (
 )
 
 
+class Rider(Protocol):
+    """Rows that go with whatever transaction is made while it is the `RIDER`."""
+
+    def write(self, conn: sa.Connection) -> None: ...
+    def committed(self) -> None: ...
+
+
+RIDER: ContextVar[Rider | None] = ContextVar("rider", default=None)
+
+
 class Database:
     """The SQL database that phaseboard and every App share. A tool gets it by `call.use(Database)`.
 
@@ -66,7 +77,7 @@ class Database:
         """Run `work` in one transaction. It runs again if it loses a race."""
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(
-            self._writers, lambda: self.transact(work, *args, **kwargs)
+            self._writers, copy_context().run, lambda: self.transact(work, *args, **kwargs)
         )
 
     async def read(
@@ -84,11 +95,16 @@ class Database:
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Like `write`, for code that is not async: it runs on the caller's thread."""
-        tries = 0
+        tries, rider = 0, RIDER.get()
         while True:
             try:
                 with self._turn(), self._begin("IMMEDIATE" if self.sqlite else "") as conn:
-                    return work(conn, *args, **kwargs)
+                    result = work(conn, *args, **kwargs)
+                    if rider:
+                        rider.write(conn)
+                if rider:
+                    rider.committed()
+                return result
             except sa.exc.DBAPIError as error:
                 if getattr(error.orig, "sqlstate", None) not in _RACES:
                     raise

@@ -49,7 +49,12 @@ def insert_new(conn: sa.Connection, into: sa.Table, rows: Rows) -> set[Any]:
 
     if not insert_new(conn, receipts, [Receipt(id, cents)]): ...  # it was there already
     """
-    return {key for (key,) in _write(conn, into, rows, "skip")}
+    return set(insert_counted(conn, into, rows))
+
+
+def insert_counted(conn: sa.Connection, into: sa.Table, rows: Rows) -> list[Any]:
+    """Like `insert_new`, with an item for each row, for keys of several columns."""
+    return [key for (key,) in _write(conn, into, rows, "skip")]
 
 
 def upsert(conn: sa.Connection, into: sa.Table, rows: Rows) -> None:
@@ -96,6 +101,20 @@ def existing(conn: sa.Connection, key: sa.Column[Any], values: Iterable[str]) ->
     """Those of `values` that some row has as its `key`."""
     statement, _, _ = _select(conn.dialect.name, key, (key.name,), False)
     return {value for (value,) in execute(conn, statement, _json(list(values)))}
+
+
+def highest(
+    conn: sa.Connection, key: sa.Column[Any], number: sa.Column[Any], values: Iterable[str]
+) -> dict[str, int]:
+    """For each of `values` that some row has as its `key`, the highest `number` of those rows."""
+    if not (values := list(values)):
+        return {}
+    top = f'SELECT max("{number.name}") FROM "{key.table.name}" WHERE "{key.name}" = given.value'
+    given = (
+        "json_each(?)" if conn.dialect.name == "sqlite" else "json_array_elements_text(%s::json)"
+    )
+    found = execute(conn, f"SELECT given.value, ({top}) FROM {given} AS given", _json(values))
+    return {value: most for value, most in found if most is not None}
 
 
 def select(conn: sa.Connection, kind: type[R], query: sa.Select[Any]) -> list[R]:

@@ -1,13 +1,17 @@
 """One call of a tool, and the things that the App provides for it."""
 
+import asyncio
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, Generic, cast
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Generic, cast
 
 from pydantic import BaseModel
 from typing_extensions import TypeVar
 
 from phaseboard.phases.case import Case
+
+if TYPE_CHECKING:
+    from phaseboard.tools.local import LocalRow
 
 Args = TypeVar("Args", bound=BaseModel, default=Any)
 T = TypeVar("T")
@@ -54,6 +58,9 @@ class Call(Generic[Args]):
     # The same however often the step runs. Pass it on as an idempotency key. Empty for a read.
     key: str
     resources: Resources
+    # The engine's own: the row that a local tool's transaction writes, and a plain tool's thread.
+    local_row: "LocalRow | None" = field(default=None, repr=False)
+    thread: "asyncio.Future[Any] | None" = field(default=None, repr=False)
 
     def use(self, kind: Callable[..., T]) -> T:
         """Something that the App provides: see `App.provide`."""

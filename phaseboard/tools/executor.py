@@ -5,25 +5,32 @@ whitelist, input contract, state gate, check gate, authority gate, run, output c
 
 import asyncio
 from collections.abc import Awaitable, Callable, Container, Coroutine
-from typing import Any, TypeVar, overload
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar, overload
 
 import msgspec
+from msgspec.structs import replace
 from pydantic import BaseModel
-from pydantic_core import to_json
 
-from phaseboard.blackboard import restored
+from phaseboard.blackboard.calls import OPEN, Record
 from phaseboard.blackboard.records import as_text
-from phaseboard.contracts.errors import Error, Outage, Refused
-from phaseboard.contracts.events import Refusal, ToolCall
-from phaseboard.contracts.interrupts import Interrupt, Park, Wait
-from phaseboard.contracts.rules import CALLER, Violation, as_json, calling_line, describe, printable
+from phaseboard.contracts.errors import Error, Refused
+from phaseboard.contracts.interrupts import Interrupt, Park, Undo, Wait
+from phaseboard.contracts.rules import CALLER, Violation, calling_line
 from phaseboard.phases.case import Case
-from phaseboard.storage.database import Database
-from phaseboard.tools import gates, isolated
+from phaseboard.tools import approval, gates, isolated, spending
+from phaseboard.tools.accounting import Accounts
 from phaseboard.tools.call import Call
-from phaseboard.tools.journal import Journal, Record
+from phaseboard.tools.journal import NEW, Journal
+from phaseboard.tools.lanes import Lanes
+from phaseboard.tools.refusals import refusal_event
+from phaseboard.tools.settling import Settler, require_on
+from phaseboard.tools.threads import play_here
 from phaseboard.tools.tool import Tool
 from phaseboard.tools.toolbox import Toolbox
+from phaseboard.tools.tries import Tries, TurnOver, call_event
+
+__all__ = ["PastCall", "Substitute", "Tools", "TurnOver", "refusal_event"]
 
 Args = TypeVar("Args", bound=BaseModel)
 Output = TypeVar("Output")
@@ -31,12 +38,14 @@ T = TypeVar("T")
 # Given a call that has passed the whitelist and the input contract, the tool that serves it.
 Substitute = Callable[[Tool[Any, Any], Call], Tool[Any, Any]]
 
-# Refused arguments are logged only up to this size: they may be anything at all.
-LOGGED_BYTES = 100_000
 
+@dataclass(frozen=True)
+class PastCall(Generic[Args, Output]):
+    """A call that was made earlier, as `tools.done` and `tools.left_open` give it."""
 
-class TurnOver(Interrupt):
-    """The agent no longer holds the case."""
+    key: str
+    arguments: Args
+    output: Output
 
 
 class Tools:
@@ -57,10 +66,13 @@ class Tools:
         self._case, self._toolbox, self._journal = case, toolbox, journal
         self._switched_off, self._substitute = switched_off, substitute
         self._loop = asyncio.get_running_loop()
-        self._keys_in_use: set[str] = set()
-        self.in_flight = 0
-        # Its process is stopping, so no call may start.
-        self.draining = False
+        self._whitelist = case.approved_tools
+        self._lanes = Lanes()
+        # From here on they are the engine's own.
+        self.tries = Tries(toolbox, journal)
+        self.settler = Settler(toolbox, journal, self.tries, switched_off)
+        self.accounts = Accounts(journal)
+        self._in_flight: list[str] = []
         self._unawaited: list[str] = []
         # Once a call has interrupted the turn, that is how it ends, whatever the agent catches.
         self.interrupt: Interrupt | None = None
@@ -68,7 +80,21 @@ class Tools:
     @property
     def approved(self) -> list[Tool[Any, Any]]:
         """The tools that may be called in this phase."""
-        return [self._toolbox.tools[name] for name in self._case.approved_tools]
+        return [self._toolbox.tools[name] for name in self._whitelist]
+
+    @property
+    def in_flight(self) -> int:
+        """How many calls are under way."""
+        return len(self._in_flight)
+
+    @property
+    def draining(self) -> bool:
+        """Whether its process is stopping, so that no call may start."""
+        return self.tries.draining
+
+    @draining.setter
+    def draining(self, draining: bool) -> None:
+        self.tries.draining = draining
 
     def use(self, kind: Callable[..., T]) -> T:
         """Something that the App provides."""
@@ -82,7 +108,65 @@ class Tools:
         """Raises Refused if the call is turned down. Correct it and call again, or let it rise."""
         name = tool if isinstance(tool, str) else tool.name
         self._unawaited.append(name)
-        return self._call(name, args)
+        return self._in_turn(name, self._call, args)
+
+    @overload
+    def call_sync(self, tool: Tool[Args, Output], args: Args, /) -> Output: ...
+    @overload
+    def call_sync(self, tool: str, args: object, /) -> Any: ...
+    def call_sync(self, tool: Any, args: Any, /) -> Any:
+        """`call`, for an agent that is a plain function."""
+        self._require_thread()
+        CALLER.set(calling_line())
+        return play_here(self.call(tool, args), self._loop)
+
+    def done(
+        self, tool: Tool[Args, Output], /
+    ) -> Coroutine[Any, Any, list[PastCall[Args, Output]]]:
+        """This phase's done calls of that tool. Asking counts as repeating them.
+
+        if not await tools.done(pay):
+            await tools.call(pay, Payment(cents=2_500, reference=uuid4().hex))
+        """
+        self._unawaited.append(name := getattr(tool, "name", str(tool)))
+        return self._in_turn(name, self._done, None)
+
+    def done_sync(self, tool: Tool[Args, Output], /) -> list[PastCall[Args, Output]]:
+        """`done`, for an agent that is a plain function."""
+        self._require_thread()
+        return play_here(self.done(tool), self._loop)
+
+    def left_open(self, tool: Tool[Args, Any], /) -> list[PastCall[Args, None]]:
+        """For an undo phase: the calls of that tool which may yet take effect, and must be stopped.
+
+        for late in tools.left_open(pay):
+            await tools.call(stop_payment, Stop(reference=late.key))
+        """
+        return [
+            PastCall(key, tool.arguments.load(record.arguments), None)
+            for key, record in self._journal.left_open()
+            if record.tool == tool.name
+        ]
+
+    async def remember(self, name: str, produce: Callable[[], Awaitable[T]]) -> T:
+        """What `produce` gave the first time in this phase, such as a model's answer, as JSON."""
+        journal, made = self._journal, self.accounts.made
+        record = journal.get(key := f"{journal.prefix}memo:{name}")
+        if record.state != "done":
+            earlier = len(made)
+            output = as_text(await produce())
+            # No later turn will repeat the calls that it made.
+            record = Record("done", output=output, covers=tuple(made)[earlier:])
+            journal.put(key, record)
+            await journal.save()
+        remembered: T = msgspec.json.decode(record.output)
+        return remembered
+
+    async def vet(self, name: str, args: object) -> Call:
+        """Put a call through everything up to the authority gate, without running it."""
+        tool, call = self._admit(name, args)
+        await gates.check_facts(tool, call, [])
+        return call
 
     def require_awaited(self) -> None:
         """A forgotten `await` must not let a case move on as if the tool had run."""
@@ -93,237 +177,216 @@ class Tools:
                 "or `tools.call_sync(...)` in a plain function.",
             )
 
-    async def _call(self, name: str, args: object) -> Any:
+    def _require_thread(self) -> None:
+        if asyncio._get_running_loop() is self._loop:
+            raise RuntimeError("An async agent must use `await tools.call(...)`.")
+
+    async def _in_turn(
+        self, name: str, serve: Callable[[str, object], Awaitable[T]], args: object
+    ) -> T:
         self._unawaited.remove(name)
-        if self.interrupt:
-            raise self.interrupt
-        self.in_flight += 1
+        self._in_flight.append(name)
         try:
-            if self.draining:
-                raise Wait("restart", 0)
-            tool, call = self._admit(name, args)
-            if self._substitute and call.key not in self._keys_in_use:
-                tool = self._substitute(tool, call)
-            if not call.key:
-                return await self._read(tool, call)
-            if call.key in self._keys_in_use:
-                message = f"{name} is already being called with this key."
-                raise Violation("key_reused", message, contract=name, rule="key", subject=args)
-            self._keys_in_use.add(call.key)
-            try:
-                return await self._write(tool, call)
-            finally:
-                self._keys_in_use.remove(call.key)
+            self._require_turn()
+            return await serve(name, args)
         except Refused as refusal:
             self._case.events.append(refusal_event(name, args, refusal))
             raise
         except Interrupt as interrupt:
-            if self.interrupt is None or isinstance(interrupt, Park | TurnOver):
+            graver = isinstance(interrupt, Park | TurnOver)
+            if self.interrupt is None or (graver and not isinstance(self.interrupt, TurnOver)):
                 self.interrupt = interrupt
             raise
         finally:
-            self.in_flight -= 1
+            self._in_flight.pop()
 
-    @overload
-    def call_sync(self, tool: Tool[Args, Output], args: Args, /) -> Output: ...
-    @overload
-    def call_sync(self, tool: str, args: object, /) -> Any: ...
-    def call_sync(self, tool: Any, args: Any, /) -> Any:
-        """`call`, for an agent that is a plain function."""
-        if asyncio._get_running_loop() is self._loop:
-            raise RuntimeError("An async agent must use `await tools.call(...)`.")
-        CALLER.set(calling_line())
-        return asyncio.run_coroutine_threadsafe(self.call(tool, args), self._loop).result()
+    def _require_turn(self) -> None:
+        if self.interrupt:
+            raise self.interrupt
+        if self.tries.draining:
+            raise Wait("restart", 0)
 
-    async def remember(self, name: str, produce: Callable[[], Awaitable[T]]) -> T:
-        """What `produce` gave the first time in this phase, such as a model's answer, as JSON."""
-        key = self._journal.key(f"memo:{name}")
-        record = self._journal.get(key)
-        if record.state != "done":
-            record = Record("done", output=as_text(await produce()))
-            self._journal.put(key, record)
-            await self._journal.save()
-        remembered: T = msgspec.json.decode(record.output)
-        return remembered
-
-    async def vet(self, name: str, args: object) -> Call:
-        """Put a call through everything up to the authority gate, without running it."""
-        tool, call = self._admit(name, args)
-        await gates.check_facts(tool, call, [])
-        return call
+    def _tool(self, name: str, args: object) -> Tool[Any, Any]:
+        if name not in self._whitelist:
+            phase, allowed = self._case.current_phase, ", ".join(self._whitelist) or "no tools"
+            message = f"{name!r} is not approved in '{phase}', which allows {allowed}."
+            raise Violation("not_approved", message, contract=phase, rule="whitelist", subject=args)
+        return self._toolbox.tools[name]
 
     def _admit(self, name: str, args: object) -> tuple[Tool[Any, Any], Call]:
-        case = self._case
-        if name not in case.approved_tools:
-            allowed = ", ".join(case.approved_tools) or "no tools"
-            message = f"{name!r} is not approved in '{case.current_phase}', which allows {allowed}."
-            raise Violation(
-                "not_approved", message, contract=case.current_phase, rule="whitelist", subject=args
-            )
-        if name in self._switched_off:
-            raise Outage("tool_off", f"An operator has switched {name} off.")
-        tool = self._toolbox.tools[name]
-        checked = gates.check_input(tool, args, case.events)
-        key = ""
+        case, tool = self._case, self._tool(name, args)
+        require_on(tool, self._switched_off)
+        checked, key = gates.check_input(tool, args, case.events), ""
         if not tool.read_only or tool.authority_gates or tool.isolated:
-            named = tool.input.model_fields if tool.read_only else tool.key
-            parts = to_json([getattr(checked, field) for field in named]).decode() if named else ""
-            key = self._journal.key(name + parts)
+            key = f"{self._journal.prefix}{name}{tool.key_of(checked)}"
         return tool, Call(checked, case, key, self._toolbox.resources)
 
-    async def _read(self, tool: Tool[Any, Any], call: Call) -> Any:
-        passed: list[str] = []
-        if tool.state_gates or tool.check_gates:
-            await gates.check_facts(tool, call, passed)
-        return (await self._run(tool, call, _json(call.args), passed))[0]
-
-    async def _write(self, tool: Tool[Any, Any], call: Call) -> Any:
-        journal, key = self._journal, call.key
-        record, passed = journal.get(key), list[str]()
-        if record.state in ("open", "asked"):
-            call, record = await self._pass_gates(tool, call, record, passed)
-        else:
-            # It has passed the gates before, and its own effect may have changed what they see.
-            if _json(call.args).decode() not in (record.arguments, record.proposed):
-                raise Violation(
-                    "key_reused",
-                    f"{tool.name} has already run in this phase, with other arguments. "
-                    "Only the arguments in its `key` tell several calls apart.",
-                    contract=tool.name,
-                    rule="key",
-                    subject=call.args,
-                    expected=msgspec.json.decode(record.arguments),
-                )
-            if record.state == "done" and (tool.isolated or not tool.read_only):
-                return tool.output.validate_json(record.output)
-            call.args = tool.input.model_validate_json(record.arguments)
-
-        answer = None
-        if tool.isolated and self._toolbox.isolating:
-            answer = isolated.wait_for_job(tool, call, record, journal, passed)
+    async def _call(self, name: str, args: object) -> Any:
+        tool, call = self._admit(name, args)
+        if self._substitute:
+            tool = self._substitute(tool, call)
+        if not (key := call.key):
+            passed: list[str] = []
+            if tool.has_facts:
+                await gates.check_facts(tool, call, passed)
+            return (await self._read(tool, call, tool.arguments.dump(call.args), passed))[0]
+        self.accounts.made[key] = None
+        lane = self._lane(tool, key)
+        await self._lanes.enter(lane)
         try:
-            if not answer:
-                await self._begin(tool, key, record)
-            output, text = await self._run(tool, call, record.arguments.encode(), passed, answer)
-        except BaseException as failure:
-            if isinstance(failure, Refused) and failure.code != "output_contract":
-                journal.put(key, Record(tries=record.tries))
-            elif record.state == "begun" and not (tool.idempotent or isinstance(failure, TurnOver)):
-                cause = failure.message if isinstance(failure, Outage) else describe(failure)
-                self.interrupt = self._unknown(tool, key, record, cause)
-                if not isinstance(failure, asyncio.CancelledError):
-                    raise self.interrupt from failure
+            self._require_turn()
+            output = await (self._keyed_read if tool.read_only else self._write)(tool, call, key)
+        except Interrupt as interrupt:  # at once, or the next in the lane would begin
+            self.interrupt = self.interrupt or interrupt
             raise
-        record.state, record.output = "done", text.decode()
-        journal.put(key, record)
-        if not tool.idempotent:
-            await journal.save()
+        finally:
+            self._lanes.leave(lane)
+        self.accounts.seen.add(key)
         return output
 
-    async def _pass_gates(
-        self, tool: Tool[Any, Any], call: Call, record: Record, passed: list[str]
-    ) -> tuple[Call, Record]:
-        journal, arguments = self._journal, _json(call.args)
-        if record.state == "asked" and (said := journal.decision(record)):
-            fixed = said["arguments"] or msgspec.json.decode(record.arguments)
-            try:
-                _, approved = self._admit(tool.name, fixed)
-                await gates.check_facts(tool, approved, passed)
-            except Violation as violation:
-                # The facts changed while it waited, so the agent's new call starts afresh.
-                lapse = refusal_event(tool.name, fixed, violation)
-                lapse["type"], lapse["id"] = "approval_lapsed", record.approval
-                self._case.events.append(lapse)
-                journal.put(call.key, Record(tries=record.tries))
-                passed.clear()
-            else:
-                passed.append("approved")
-                text = _json(approved.args).decode()
-                return approved, Record("open", text, arguments.decode(), tries=record.tries)
-        await gates.check_facts(tool, call, passed)
-        if tool.authority_gates:
-            if reason := await gates.reason_to_ask(tool, call):
-                raise journal.ask(call.key, tool.name, arguments, reason, tool.approval_expires)
-            passed.append("authority")
-        return call, Record("open", arguments.decode(), tries=record.tries)
+    async def _done(self, name: str, _: object) -> list[PastCall[Any, Any]]:
+        wanted, found = self._tool(name, None), []
+        for key, tool, _record in self._journal.present():
+            if tool is wanted:
+                self.accounts.made[key] = None
+                await self._lanes.enter(lane := self._lane(tool, key))
+                try:
+                    if self._journal.get(key).state in OPEN:
+                        await self.settler.settle(tool, key, may_run=True)
+                finally:
+                    self._lanes.leave(lane)
+                if (record := self._journal.get(key)).state == "done":
+                    self.accounts.seen.add(key)
+                    given = record.arguments and tool.arguments.load(record.arguments)
+                    found.append(
+                        PastCall(record.key or key, given, tool.outputs.load(record.output))
+                    )
+        return found
 
-    async def _begin(self, tool: Tool[Any, Any], key: str, record: Record) -> None:
-        journal = self._journal
-        if tool.idempotent:
-            fresh = record.state != "begun"
-            record.state = "begun"
-            journal.put(key, record)
-            if fresh and not (tool.local or tool.read_only):
-                await journal.save()
-            return
-        if record.state == "begun":
-            raise Outage("interrupted", "its worker stopped")
-        # "unknown" is only ever seen again after a person has retried the case.
-        before = msgspec.structs.replace(journal.get(key))
-        record.state, record.tries = "begun", record.tries + 1
-        journal.put(key, record)
-        await journal.save()
-        case, database = self._case, self.use(Database)
+    def _lane(self, tool: Tool[Any, Any], key: str) -> str:
+        """Calls in one lane are judged and run one after another."""
+        # A local tool numbers its row in its own transaction, so no other may be written meanwhile.
+        if not self._toolbox.local.isdisjoint(self._whitelist):
+            return ""
+        return tool.name if tool.is_gated else key
+
+    async def _write(self, tool: Tool[Any, Any], call: Call, key: str) -> Any:
+        journal, settler = self._journal, self.settler
+        record, passed = journal.get(key), list[str]()
+        if record.state not in ("new", "asked"):
+            self._require_same(tool, call, record)
+            if record.state != "done":
+                await settler.settle(tool, key, may_run=True)
+            if (record := journal.get(key)).state == "done":
+                return tool.outputs.load(record.output)
+        if (refusal := settler.refusals.pop(key, None)) and self._is_same(tool, call, record):
+            raise refusal
+        if journal.records and not record.tries:
+            await self.accounts.require_repeated(tool)
+        call, record = await self._pass_gates(tool, call, key, record, passed)
+        if tool.spendings:
+            record = replace(record, spends=as_text(await spending.spends_of(tool, call)))
+        if self._case.stored.restored_ms and await self.tries.doubt(tool, key, record):
+            return await self._write(tool, call, key)
+        self._require_turn()
         try:
-            doubt = await database.write(restored.begin_call, case.key, case.run, key, record.tries)
-        except Outage:  # it has certainly not run, so no person need be asked
-            record.state = "open"
-            journal.put(key, before)
+            return await self.tries.run(tool, call, key, record, passed)
+        except (Exception, Wait, Undo):
+            unsafe = not (tool.idempotent or tool.finder or journal.unread)
+            if unsafe and (record := journal.get(key)).state == "begun":
+                await settler.settle(tool, key, may_run=False)  # which waits, or parks the case
             raise
-        if doubt:
-            raise Outage("interrupted", doubt)
 
-    async def _run(
-        self,
-        tool: Tool[Any, Any],
-        call: Call,
-        arguments: bytes,
-        passed: list[str],
-        answer: Any = None,
-    ) -> tuple[Any, bytes]:
-        event: ToolCall = {
-            "type": "tool_call",
-            "tool": tool.name,
-            "arguments": msgspec.Raw(arguments),
-        }
-        text: bytes | None
-        if answer:  # of a job, which has checked the output
-            output = tool.output.validate_json(text := isolated.output_of(answer))
-        elif tool.deterministic and (text := self._toolbox.recall(tool, arguments)):
-            output, event["cached"] = tool.output.validate_json(text), True
+    async def _keyed_read(self, tool: Tool[Any, Any], call: Call, key: str) -> Any:
+        """A read that a person may have to approve, or that a job runs."""
+        journal, passed = self._journal, list[str]()
+        record = journal.get(key)
+        if record.state in ("new", "asked"):
+            call, record = await self._pass_gates(tool, call, key, record, passed)
+            record = replace(record, state="begun", tries=record.tries + 1)
+        elif record.state == "done" and tool.isolated:
+            return tool.outputs.load(record.output)
         else:
-            output = gates.check_output(tool, call, await self._toolbox.run(tool, call))
-            text = tool.output.dump_json(output, by_alias=True, round_trip=True)
-            if tool.deterministic:
-                self._toolbox.keep(tool, arguments, text)
-        event["output"] = msgspec.Raw(text)
-        if call.key:
-            event["key"] = call.key
-        if passed:
-            event["gates"] = passed
+            call.args = tool.arguments.load(record.arguments)
+            await gates.check_facts(tool, call, passed)
+        journal.put(key, record)
+        answer = None
+        if tool.isolated and self._toolbox.isolating:
+            answer = isolated.wait_for_job(tool, self._case, key, record, passed)
+            journal.put(key, replace(record, state="new"))  # if it failed, the next is a new job
+        output, text = await self._read(tool, call, record.arguments, passed, answer)
+        journal.put(key, replace(record, state="done", output=text if tool.isolated else ""))
+        return output
+
+    async def _read(
+        self, tool: Tool[Any, Any], call: Call, arguments: str, passed: list[str], job: Any = None
+    ) -> tuple[Any, str]:
+        toolbox = self._toolbox
+        cached = toolbox.recall(tool, arguments) if tool.deterministic and not job else None
+        if job or cached:
+            output = tool.outputs.load(cached) if cached else await isolated.output_of(tool, job)
+        else:
+            output = gates.check_output(tool, call, await self.tries.read(tool, call, arguments))
+        event = call_event(tool, arguments, text := cached or tool.outputs.dump(output), passed)
+        if cached:
+            event["cached"] = True
+        elif tool.deterministic:
+            toolbox.keep(tool, arguments, text)
         self._case.events.append(event)
         return output, text
 
-    def _unknown(self, tool: Tool[Any, Any], key: str, record: Record, cause: str) -> Park:
-        record.state = "unknown"
-        self._journal.put(key, record)
-        return Park(
-            "outcome_unknown",
-            f"{tool.name} may or may not have taken effect ({cause}), and is not safe to repeat. "
-            "Find out, then retry to run it again, or cancel.",
+    async def _pass_gates(
+        self, tool: Tool[Any, Any], call: Call, key: str, record: Record, passed: list[str]
+    ) -> tuple[Call, Record]:
+        """The call as it is to run, with its record. Raises Wait if a person must decide."""
+        journal, arguments = self._journal, tool.arguments.dump(call.args)
+        fresh = Record(tool=tool.name, arguments=arguments)
+        if record is not NEW:
+            fresh = replace(fresh, tries=record.tries, began_ms=record.began_ms)
+            if fixed := self._approved_arguments(tool, call, record):
+                approved = Call(tool.arguments.load(fixed), call.case, key, call.resources)
+                try:
+                    await gates.check_facts(tool, approved, passed)
+                except Violation as violation:
+                    # The facts changed while it waited, so the agent's new call starts afresh.
+                    lapse = refusal_event(tool.name, approved.args, violation)
+                    lapse["type"], lapse["id"] = "approval_lapsed", record.approval
+                    journal.put(key, fresh, lapse)
+                    passed.clear()
+                else:
+                    passed.append("approved")
+                    fixed = tool.arguments.dump(approved.args)
+                    given = replace(fresh, arguments=fixed, proposed=arguments, approved=True)
+                    journal.put(key, given := replace(given, approval=record.approval))
+                    return approved, given
+        if tool.has_facts:
+            await gates.check_facts(tool, call, passed)
+        if tool.authority_gates:
+            if reason := await gates.reason_to_ask(tool, call):
+                raise approval.ask(journal, key, fresh, reason, tool.approval_expires)
+            passed.append("authority")
+        return call, fresh
+
+    def _approved_arguments(self, tool: Tool[Any, Any], call: Call, record: Record) -> str | None:
+        if record.state == "asked" and (said := approval.granted(self._journal, record)):
+            return as_text(said["arguments"]) if said["arguments"] else record.arguments
+        return record.arguments if record.approved and self._is_same(tool, call, record) else None
+
+    def _is_same(self, tool: Tool[Any, Any], call: Call, record: Record) -> bool:
+        """Through the present model, which may have gained a field since the call was stored."""
+        given, stored = tool.arguments.dump(call.args), (record.arguments, record.proposed)
+        return given in stored or any(
+            tool.arguments.dump(tool.arguments.load(text)) == given for text in stored if text
         )
 
-
-def refusal_event(name: str, args: object, refusal: Refused) -> Refusal:
-    said: Refusal = (
-        refusal.event()
-        if isinstance(refusal, Violation)
-        else {"type": "refusal", "code": refusal.code, "message": printable(refusal.message)}
-    )
-    arguments = as_json(args)
-    logged = msgspec.Raw(arguments) if len(arguments) <= LOGGED_BYTES else None
-    return {**said, "tool": printable(name), "arguments": logged}
-
-
-def _json(args: BaseModel) -> bytes:
-    return args.__pydantic_serializer__.to_json(args, by_alias=True, round_trip=True)
+    def _require_same(self, tool: Tool[Any, Any], call: Call, record: Record) -> None:
+        if record.arguments and not self._is_same(tool, call, record):
+            raise Violation(
+                "key_reused",
+                f"{tool.name} has already run in this phase, with other arguments. "
+                "Only the arguments in its `key` tell several calls apart.",
+                contract=tool.name,
+                rule="key",
+                subject=call.args,
+                expected=msgspec.json.decode(record.arguments),
+            )

@@ -6,18 +6,18 @@ The request is an event in the audit log, and the outcome is a signal named afte
 import hashlib
 from typing import Any
 
+from phaseboard.blackboard.calls import Record
 from phaseboard.contracts.errors import Error, Outage, Refused
 from phaseboard.contracts.interrupts import Park, Undo, Wait
-from phaseboard.contracts.rules import describe, printable
-from phaseboard.tools.call import Call
-from phaseboard.tools.journal import Journal, Record
+from phaseboard.contracts.rules import Violation, describe, printable
+from phaseboard.phases.case import Case
 from phaseboard.tools.tool import Tool
 
 # A request is repeated, in case a `jobs` process that did not know the tool passed over it.
 ASK_AGAIN_SECONDS = 600
 
 _CODED: dict[str, type[Error | Park | Undo]] = {
-    kind.__name__: kind for kind in (Refused, Outage, Park, Undo, Error)
+    kind.__name__: kind for kind in (Violation, Refused, Outage, Park, Undo, Error)
 }
 
 
@@ -31,23 +31,18 @@ def job_id(key: str, record: Record) -> str:
 
 
 def wait_for_job(
-    tool: Tool[Any, Any], call: Call, record: Record, journal: Journal, passed: list[str]
+    tool: Tool[Any, Any], case: Case, key: str, record: Record, passed: list[str]
 ) -> Any:
     """The job's answer. Until there is one, the case waits."""
-    if record.state != "begun":
-        record.state, record.tries = "begun", record.tries + 1
-    journal.put(call.key, record)
-    job = job_id(call.key, record)
-    if answer := call.case.signal(signal(job)):
-        if tool.idempotent and "output" not in answer:
-            record.tries += 1  # so the next try is a new job
+    job = job_id(key, record)
+    if answer := case.signal(signal(job)):
         return answer
-    call.case.events.append(
+    case.events.append(
         {
             "type": "job_requested",
             "job": job,
             "tool": tool.name,
-            "key": call.key,
+            "key": key,
             "idempotent": tool.idempotent,
             "gates": passed,
         }
@@ -61,14 +56,20 @@ def failure(error: BaseException) -> dict[str, Any]:
         return {"wait": [error.on, error.seconds]}
     for name, kind in _CODED.items():
         if isinstance(error, kind):
-            return {"raised": name, "code": error.code, "message": printable(error.message)}
+            said = {"raised": name, "code": error.code, "message": printable(error.message)}
+            return said | {"sent": error.sent} if isinstance(error, Outage) else said
     return failure(Error("job_failed", describe(error)))
 
 
-def output_of(answer: dict[str, Any]) -> bytes:
-    """The tool's output as JSON. What it raised in its process is raised again here."""
+async def output_of(tool: Tool[Any, Any], answer: dict[str, Any]) -> Any:
+    """What the tool gave in its process. What it raised there is raised again here."""
     if "wait" in answer:
         raise Wait(*answer["wait"])
-    if "raised" in answer:
-        raise _CODED[answer["raised"]](answer["code"], answer["message"])
-    return str(answer["output"]).encode()
+    if "raised" not in answer:
+        return tool.outputs.load(answer["output"])
+    kind, code, message = answer["raised"], answer["code"], answer["message"]
+    if kind == "Violation":
+        raise Violation(code, message, contract=tool.name, rule="job")
+    if kind == "Outage":
+        raise Outage(code, message, sent=answer.get("sent", True))
+    raise _CODED[kind](code, message)

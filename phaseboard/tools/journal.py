@@ -1,134 +1,147 @@
-"""The journal of one case's calls, which outlasts waits, retries and crashes."""
+"""What one turn knows of its case's calls, and what it has yet to tell the board and the ledger."""
 
-import secrets
-from collections.abc import Awaitable, Callable
-from datetime import timedelta
-from typing import Literal
+import threading
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
+from phaseboard.blackboard import calls
+from phaseboard.blackboard.calls import OPEN, Record
 from phaseboard.blackboard.case_hash import CaseHash
-from phaseboard.blackboard.records import as_text
-from phaseboard.contracts.events import Decision
-from phaseboard.contracts.interrupts import Undo, Wait
-from phaseboard.contracts.rules import printable
+from phaseboard.blackboard.records import CommitKind, as_text
+from phaseboard.contracts.events import Event
 from phaseboard.phases.case import Case
+from phaseboard.tools.ledger import Addition
+from phaseboard.tools.tool import Tool
 
-
-class Record(msgspec.Struct, omit_defaults=True):
-    """`open`: nothing has happened. `asked`: a person has the call. `begun`: it may have run.
-
-    `unknown`: a person was told so. `done`: it ran, and `output` is its answer.
-    """
-
-    state: Literal["open", "asked", "begun", "unknown", "done"] = "open"
-    arguments: str = ""
-    # What the agent asked for, where an approval fixed other arguments.
-    proposed: str = ""
-    output: str = ""
-    approval: str = ""
-    # How often a call that is not idempotent has been begun.
-    tries: int = 0
-
-
-_decode = msgspec.json.Decoder(Record).decode
+NEW = Record()
 
 
 def call_key(case_key: str, case: CaseHash, name: str = "") -> str:
-    """Without a `name`, what the keys of this visit to the phase start with."""
-    return f"{case_key}/{case.run}/{case.visit}/{name}"
+    return calls.visit_prefix(case_key, case) + name
 
 
 class Journal:
-    def __init__(self, case: Case, save: Callable[[], Awaitable[None]]) -> None:
-        self._case = case
-        self._records: dict[str, Record] = {}
-        self._changes = CaseHash()
+    """A plain agent's thread and the event loop both use it."""
+
+    def __init__(
+        self,
+        case: Case,
+        save: Callable[[], Awaitable[None]],
+        tools: Mapping[str, Tool[Any, Any]] | None = None,
+    ) -> None:
+        stored = case.stored
+        self.case, self.case_key, self._tools = case, case.key, tools or {}
+        self.prefix = calls.visit_prefix(case.key, stored)
+        self.records = {key: calls.decode_record(text) for key, text in stored.calls().items()}
+        self.known = stored.ledger
+        self.unread = stored.is_behind
+        # Other fields for the next commit to store.
+        self.changes = CaseHash()
         # Writes the changes and events so far to the board, if the lease is still held.
         self.save = save
-
-    def key(self, name: str) -> str:
-        return call_key(self._case.key, self._case.stored, name)
+        # The calls whose tries are under way, and those whose outcomes the ledger lacks.
+        self.trying: set[str] = set()
+        self.untold: set[str] = set()
+        # How many additions to the ledger are on their way.
+        self.adding = 0
+        # The turn has made its last commit, or is making it.
+        self.closed = False
+        self.lock = threading.RLock()
+        self._changed: set[str] = set()
 
     def get(self, key: str) -> Record:
-        if key in self._records:
-            return self._records[key]
-        stored = self._case.stored.call(key)
-        return _decode(stored) if stored else Record()
+        return self.records.get(key, NEW)
 
-    def put(self, key: str, record: Record) -> None:
-        self._records[key] = record
+    def put(self, key: str, record: Record, event: Event | None = None) -> None:
+        """A commit has both or neither."""
+        with self.lock:
+            self.records[key] = record
+            self._changed.add(key)
+            if event:
+                self.case.events.append(event)
 
-    def take_changes(self, kind: str) -> CaseHash:
-        """What a commit of that kind must store."""
-        changes, self._changes = self._changes, CaseHash()
-        if kind != "move":  # keys name the visit, so a case that moves on needs none of them
-            for key, record in self._records.items():
-                # "unknown" means that a person was told, which is only so once the case parks.
-                untold = record.state == "unknown" and kind != "park"
-                stored = msgspec.structs.replace(record, state="begun") if untold else record
-                changes.set_call(key, as_text(stored))
-            self._case.stored.update(changes)
-            self._records = {k: r for k, r in self._records.items() if r.state == "unknown"}
-        return changes
+    def written(self, addition: Addition) -> None:
+        """A commit must never count a row without the record that goes with it."""
+        with self.lock:
+            self.known = addition.number
+            if addition.kind == "try":
+                self.put(addition.call, addition.record)
+                self.trying.add(addition.call)
+            else:
+                self.untold.discard(addition.call)
 
-    def ask(self, key: str, tool: str, arguments: bytes, reason: str, expires: timedelta) -> Wait:
-        self.check_approval()  # a case puts one question at a time
-        approval = secrets.token_hex(8)
-        expires_ms = self._case.now_ms + expires // timedelta(milliseconds=1)
-        tries = self.get(key).tries
-        self.put(key, Record("asked", arguments.decode(), approval=approval, tries=tries))
-        self._set_request(approval, expires_ms)
-        self._case.events.append(
-            {
-                "type": "approval_requested",
-                "id": approval,
-                "tool": tool,
-                "call_key": key,
-                "arguments": msgspec.Raw(arguments),
-                "reason": printable(reason),
-                "expires_ms": expires_ms,
-            }
-        )
-        return Wait("approval", expires.total_seconds())
+    def present(self) -> Iterator[tuple[str, Tool[Any, Any], Record]]:
+        """The calls with effects of this visit to the phase."""
+        for key, record in list(self.records.items()):
+            if key.startswith(self.prefix):
+                tool = self._tools.get(record.tool or calls.tool_of(key, self.prefix))
+                if tool and not tool.read_only:
+                    yield key, tool, record
 
-    def decision(self, record: Record) -> Decision | None:
-        """The approval of a call that was asked about, or None if it must be asked again."""
-        if self._case.stored.approval == record.approval:
-            self.check_approval()
-            self._set_request("")
-        said: Decision | None = self._case.signal(f"approval:{record.approval}")
-        return said if said and said["decision"] == "approve" else None
+    def open_calls(self) -> list[tuple[str, Tool[Any, Any], Record]]:
+        return [call for call in self.present() if call[2].state in OPEN]
 
-    def expired_request(self) -> str | None:
-        """The id of the case's request, if its time is up and no decision has reached the case."""
-        case = self._case
-        approval = case.stored.approval
-        over = approval and case.stored.approval_expires_ms <= case.now_ms
-        return approval if over and not case.signal(f"approval:{approval}") else None
+    def left_open(self) -> list[tuple[str, Record]]:
+        """The open calls of the visit that this undo phase follows, by the keys that they had."""
+        return [
+            (self.records[key].key or key, self.records[key])
+            for key in msgspec.json.decode(self.case.stored.left_open or "[]")
+            if self.get(key).arguments
+        ]
 
-    def check_approval(self) -> None:
-        """Interrupt unless the case's request, if it has one, was approved.
+    def holds(self) -> str:
+        """How its calls keep the case from moving: see lua/cases.lua."""
+        words = {word for record in self.records.values() for word in record.ahead.split()}
+        for _, tool, record in self.present():
+            if record.state in OPEN:
+                words.add("stoppable" if is_stoppable(tool) else "open")
+            elif record.state == "done" and tool.needs_undo:
+                words.add("stands")
+        return " ".join(sorted(words))
 
-        A turn starts with this, so an agent cannot get round a "no" by calling something else.
-        """
-        case = self._case
-        if not (approval := case.stored.approval):
-            return
-        if said := case.signal(f"approval:{approval}"):
-            if said["decision"] == "approve":
-                return
-            self._set_request("")
-            note = f": {said['note']}" if said["note"] else "."
-            raise Undo("rejected", f"Rejected by {said['by']}{note}")
-        if (left_ms := case.stored.approval_expires_ms - case.now_ms) > 0:
-            raise Wait("approval", left_ms / 1000)
-        self._set_request("")
-        case.events.append({"type": "approval_closed", "id": approval})
-        raise Undo("approval_expired", "Nobody decided before the request for approval expired.")
+    def close(self) -> None:
+        """A try that is still under way will report to the ledger when it ends."""
+        with self.lock:
+            self.closed = True
+            self.unread |= self.adding > 0
+            for key in self.trying:
+                self.put(key, replace(self.records[key], alive="running"))
 
-    def _set_request(self, approval: str, expires_ms: int | None = None) -> None:
-        for each in (self._changes, self._case.stored):
-            each.approval = approval
-            if expires_ms is not None:
-                each.approval_expires_ms = expires_ms
+    def take_changes(self, kind: CommitKind) -> tuple[CaseHash, list[Event]]:
+        """What a commit of that kind must store, and log."""
+        with self.lock:
+            changes, self.changes, stored = self.changes, CaseHash(), self.case.stored
+            events = self.case.events[:]
+            del self.case.events[: len(events)]
+            if self.known != stored.ledger:
+                changes.ledger = self.known
+            if self.unread != bool(stored.unread):
+                changes.unread = "1" if self.unread else ""
+            still_open = [key for key, _, _ in self.open_calls()]
+            if (listed := as_text(still_open) if still_open else "") != stored.open_calls:
+                changes.open_calls = listed
+            for key in self._changed:
+                record = self.records[key]
+                # Keys name the visit, so a case that moves on has no use for most of them.
+                if kind != "move" or self.outlasts_visit(key):
+                    if self.unread and key in self.untold:
+                        record = replace(record, untold=True)
+                    changes.set_call(key, as_text(record))
+            self._changed = set()
+            if kind == "note":
+                stored.update(changes)
+            return changes, events
+
+    def outlasts_visit(self, key: str) -> bool:
+        record = self.records[key]
+        if key.startswith(self.prefix):
+            return record.state in OPEN  # for the undo phase to see
+        return bool(record.ahead or record.key)  # it is yet to be reached
+
+
+def is_stoppable(tool: Tool[Any, Any]) -> bool:
+    """Whether an open call of it may be left to an undo phase. A job's end must be awaited."""
+    return tool.idempotent and not tool.isolated

@@ -1,13 +1,18 @@
 """A process's tools, and how each is run: alone, in a batch, or from the cache."""
 
 import asyncio
-from collections.abc import Awaitable, Mapping
-from functools import partial
+from collections.abc import Awaitable, Coroutine, Mapping
+from functools import cached_property, partial
 from typing import Any
 
 from phaseboard.blackboard.batching import Batcher
+from phaseboard.blackboard.board import Blackboard
 from phaseboard.contracts.errors import Outage
+from phaseboard.tools import local
 from phaseboard.tools.call import Call, Resources
+from phaseboard.tools.ledger import Ledger
+from phaseboard.tools.pacer import Pacer
+from phaseboard.tools.threads import is_async, is_played_here, on_loop
 from phaseboard.tools.tool import Tool
 
 CACHE_ENTRIES = 4096
@@ -20,41 +25,88 @@ class Toolbox:
         self.resources = resources
         # Tests that start no `phaseboard jobs` switch this off, and isolated tools run here.
         self.isolating = True
+        # Waits for the threads of tries that outlasted their timeouts, and reports for them.
+        self.background: set[asyncio.Task[Any]] = set()
+        self.plain = {name for name, tool in tools.items() if not is_async(tool.function)}
+        self.local = {name for name, tool in tools.items() if tool.local}
         self._batchers = {
-            name: Batcher[Call, Any](partial(_in_time, tool))
+            name: Batcher[Call, Any](partial(self._in_time, tool))
             for name, tool in tools.items()
             if tool.batch
         }
-        self._cache: dict[tuple[str, int, bytes], bytes] = {}
+        self._cache: dict[tuple[str, int, str], str] = {}
+
+    @cached_property
+    def board(self) -> Blackboard:
+        return self.resources.use(Blackboard)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return Ledger(self.board)
+
+    @cached_property
+    def pacer(self) -> Pacer:
+        return Pacer(self.board)
 
     def run(self, tool: Tool[Any, Any], call: Call) -> Awaitable[Any]:
-        return self._batchers[tool.name](call) if tool.batch else _in_time(tool, call)
+        if tool.batch:
+            return on_loop(self._batchers[tool.name], call)
+        if not is_played_here():
+            return self._in_time(tool, call)
+        # Nothing can interrupt the agent's own thread, so its turn keeps the time.
+        return _run(tool, call) if tool.name in self.plain else on_loop(self._in_time, tool, call)
 
-    def recall(self, tool: Tool[Any, Any], arguments: bytes) -> bytes | None:
+    async def in_background(self, work: Coroutine[Any, Any, None]) -> None:
+        self.background.add(task := asyncio.create_task(work))
+        task.add_done_callback(self.background.discard)
+
+    def recall(self, tool: Tool[Any, Any], arguments: str) -> str | None:
         key = (tool.name, tool.version, arguments)
         if (output := self._cache.pop(key, None)) is not None:
             self._cache[key] = output
         return output
 
-    def keep(self, tool: Tool[Any, Any], arguments: bytes, output: bytes) -> None:
+    def keep(self, tool: Tool[Any, Any], arguments: str, output: str) -> None:
         if len(arguments) + len(output) <= CACHE_ENTRY_BYTES:
             self._cache[tool.name, tool.version, arguments] = output
             if len(self._cache) > CACHE_ENTRIES:
-                del self._cache[next(iter(self._cache))]
+                self._cache.pop(next(iter(self._cache)), None)
 
     def close(self) -> None:
         for batcher in self._batchers.values():
             batcher.close()
+        for task in self.background:
+            task.cancel()
+        for part in ("ledger", "pacer"):
+            if part in vars(self):  # it has been made
+                getattr(self, part).close()
+
+    async def _in_time(self, tool: Tool[Any, Any], work: Call | list[Call]) -> Any:
+        try:
+            async with asyncio.timeout(tool.timeout.total_seconds()) as limit:
+                if tool.name not in self.plain or tool.read_only or tool.local:
+                    return await _run(tool, work)
+                # A thread cannot be stopped, so its calls keep hold of it.
+                thread = asyncio.ensure_future(tool.run(work))
+                for call in work if isinstance(work, list) else [work]:
+                    call.thread = thread
+                return await asyncio.shield(thread)
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            raise timed_out(tool) from None
 
 
-async def _in_time(tool: Tool[Any, Any], work: Call | list[Call]) -> Any:
-    seconds = tool.timeout.total_seconds()
-    try:
-        async with asyncio.timeout(seconds) as limit:
-            return await tool.run(work)
-    except TimeoutError:
-        if not limit.expired():
-            raise
-        message = f"{tool.name} gave no answer in {seconds:g} s."
-        # A local tool is only ever slow because the database is.
-        raise (Outage("database_busy", message) if tool.local else TimeoutError(message)) from None
+def timed_out(tool: Tool[Any, Any]) -> Exception:
+    message = f"{tool.name} gave no answer in {tool.timeout.total_seconds():g} s."
+    # A local tool is only ever slow because the database is.
+    return Outage("database_busy", message) if tool.local else TimeoutError(message)
+
+
+def _run(tool: Tool[Any, Any], work: Call | list[Call]) -> Awaitable[Any]:
+    return _run_local(tool, work) if tool.local else tool.run(work)
+
+
+async def _run_local(tool: Tool[Any, Any], work: Call | list[Call]) -> Any:
+    with local.riding(work if isinstance(work, list) else [work]):
+        return await tool.run(work)

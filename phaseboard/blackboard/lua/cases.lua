@@ -4,12 +4,14 @@ require_board()
 -- Most cases never have any of these, so they are read only once the field "marked" is set.
 local RARE = {
   "deadline", "cancel", "woken", "crashes", "alone", "expired_lease", "attempt", "stalls",
-  "waiting_on", "problem", "approval",
+  "waiting_on", "problem", "approval", "unread", "told", "open_calls", "left_open", "ending",
 }
 local IS_RARE = {}
 for i = 1, #RARE do IS_RARE[RARE[i]] = true end
 local CANCELLED = '{"code":"cancelled","message":"The case was cancelled."}'
 local OVERDUE = '{"code":"deadline","message":"The deadline of the phase passed."}'
+local STANDS = '{"code":"effect_stands","message":"The deadline of the phase passed, but a call has '
+  .. 'taken effect. An approver may end the case as it is, or retry it."}'
 
 local case_prefix = prefix .. "case:"
 local tables, cases, touched, entries, finished, settled = {}, {}, {}, {}, {}, {}
@@ -31,7 +33,7 @@ end
 
 local function track(key, case)
   case.key, case.fields, case.size = key, { "HSET", case_prefix .. key, 0, 0, 0, 0, 0, 0 }, 2
-  case.was_phase, case.was_status = case.current_phase, case.status
+  case.was_phase, case.was_status, case.was_holds = case.current_phase, case.status, case.holds
   cases[key], touched[#touched + 1] = case, case
   return case
 end
@@ -40,14 +42,16 @@ end
 local function load(key)
   if cases[key] then return cases[key] end
   local read = call("HMGET", case_prefix .. key,
-    "table", "current_phase", "status", "version", "run", "visit", "entered", "lease", "due", "marked")
+    "table", "current_phase", "status", "version", "run", "visit", "entered", "lease", "due",
+    "marked", "lap", "ledger", "holds")
   if not read[1] then return nil end
   local case = {
     table = read[1], current_phase = read[2], status = read[3], version = read[4], run = read[5],
     visit = read[6], entered = read[7], lease = read[8], due = read[9], marked = read[10],
+    lap = read[11], ledger = read[12], holds = read[13] ~= "" and read[13],
     -- Named now, so that the table need not grow.
     key = false, fields = false, size = false, was_phase = false, was_status = false,
-    changes = false, events = false,
+    was_holds = false, changes = false, events = false,
   }
   if case.marked then
     read = call("HMGET", case_prefix .. key, unpack(RARE))
@@ -89,6 +93,10 @@ local function log(key, run, version, actor, changes, events, outbox_id)
 end
 
 local function record(case, actor, outbox_id)
+  if (case.holds or "") ~= (case.was_holds or "") then
+    set(case, "holds", case.holds or "")
+    case.was_holds = case.holds
+  end
   put(case, "version", string.format("%d", case.version + 1))
   log(case.key, case.run, case.version, actor, case.changes, case.events, outbox_id)
   case.changes, case.events = nil, nil
@@ -108,13 +116,58 @@ local function start_afresh(case)
   clear(case, "stalls")
   clear(case, "crashes")
   clear(case, "problem")
+  clear(case, "ending")
   start_deadline(case)
+end
+
+-- The field `holds` has a word for each way in which the case's calls keep it from moving:
+--   open: it may not move. stoppable: only along its undo edge, to a phase with an agent.
+--   stands: a done call of this phase keeps it from giving up into a final phase.
+--   ahead: a cancel waits until it has reached the calls that Redis lost. unreached: so does its end.
+local function holds(case, word) return case.holds and string.find(case.holds, word, 1, true) end
+
+local function is_final(case, phase) return table_of(case.table).phases[phase].final end
+
+local function behind(case)
+  return case.unread or (case.told and tonumber(case.told) > tonumber(case.ledger or 0))
+end
+
+local function held_open(case, to)
+  return holds(case, "open")
+    or (holds(case, "stoppable") and (to ~= phase_of(case).undo or is_final(case, to)))
+end
+
+local function held_standing(case, to)
+  return (holds(case, "stands") or holds(case, "unreached")) and is_final(case, to)
+end
+
+local function has_unknown_outcome(problem)
+  return problem and string.find(problem, '{"code":"outcome_unknown"', 1, true) == 1
+end
+
+-- Only a phase on a loop keeps count of its laps. A run from format 1 has none.
+local function count_lap(case, to)
+  local lap = "1"
+  if phase_of(case).loops then
+    local field = "laps:" .. to
+    local before = case[field] or (case.was_status and call("HGET", case_prefix .. case.key, field))
+    lap = string.format("%d", (before or 0) + 1)
+    set(case, field, lap)
+  end
+  if lap ~= case.lap then set(case, "lap", lap) end
 end
 
 local function move(case, to)
   if case.approval then
     tell(case, '{"type":"approval_closed","id":"' .. case.approval .. '"}')
     clear(case, "approval")
+  end
+  if case.open_calls then
+    tell(case, '{"type":"calls_left_open","keys":' .. case.open_calls .. "}")
+    set(case, "left_open", case.open_calls)
+    clear(case, "open_calls")
+  else
+    clear(case, "left_open")
   end
   tell(case, string.format('{"type":"transition","from":"%s","to":"%s","ms":%d}',
     case.current_phase, to, math.max(0, now - case.entered)))
@@ -123,6 +176,13 @@ local function move(case, to)
   set(case, "entered", now_text)
   put(case, "approved_tools", phase_of(case).tools)
   start_afresh(case)
+  if case.lap then count_lap(case, to) end
+  -- The calls that Redis lost may be of this phase, which only a worker can tell.
+  if holds(case, "ahead") or holds(case, "unreached") then
+    set(case, "unread", "1")
+  else
+    case.holds = false
+  end
 end
 
 local function park(case, problem)
@@ -132,29 +192,58 @@ local function park(case, problem)
 end
 
 -- The field `cancel` lists the phases, if any, that the case must pass before it turns back.
-local function turns_back(case)
-  return case.cancel and phase_of(case).undo
+local function cancel_due(case)
+  return case.cancel and phase_of(case).undo and not holds(case, "ahead")
     and not string.find(case.cancel, " " .. case.current_phase .. " ", 1, true)
 end
 
--- Gives a case that nobody holds its status. A cancel or a passed deadline overrides the wish.
-local function settle(case, status, waiting_on, wake_at)
-  local phase = phase_of(case)
-  if turns_back(case) then
+-- True if it has taken its undo edge. Second, whether a worker must first settle its calls.
+local function turn_back(case)
+  if not cancel_due(case) then return false end
+  local undo = phase_of(case).undo
+  if behind(case) or held_open(case, undo) then return false, true end
+  if not held_standing(case, undo) then
     set(case, "reason", CANCELLED)
-    move(case, phase.undo)
+    move(case, undo)
+    return true
+  end
+  if holds(case, "stands") then
+    tell(case, '{"type":"cancel_dropped"}')
+    clear(case, "cancel")
+  end
+  return false
+end
+
+-- The case's new status, or nil if a worker must first settle its calls.
+local function pass_deadline(case)
+  local to = phase_of(case).on_deadline
+  if behind(case) or (to and held_open(case, to)) then return nil end
+  tell(case, '{"type":"deadline_passed"}')
+  if not to then return park(case, OVERDUE) end
+  if held_standing(case, to) then
+    set(case, "ending", cjson.encode({ to = to, reason = OVERDUE }))
+    return park(case, STANDS)
+  end
+  set(case, "reason", OVERDUE)
+  move(case, to)
+  return "ready"
+end
+
+-- Gives a case that nobody holds its status. A cancel or a passed deadline overrides the wish.
+-- `leaving` says that the wish comes from a turn which knew of them.
+local function settle(case, status, waiting_on, wake_at, leaving)
+  local turned, held = turn_back(case)
+  if turned then
     status = "ready"
   elseif status ~= "parked" and case.deadline and tonumber(case.deadline) <= now then
-    tell(case, '{"type":"deadline_passed"}')
-    if phase.on_deadline then
-      set(case, "reason", OVERDUE)
-      move(case, phase.on_deadline)
-      status = "ready"
-    else
-      status = park(case, OVERDUE)
-    end
+    local passed = pass_deadline(case)
+    status, held = passed or status, held or not passed
   end
-  if phase_of(case).final then status = "done" end
+  if held and not leaving and status == "waiting" then status = "ready" end
+  if phase_of(case).final then
+    status = "done"
+    if case.ledger then set(case, "ledger", case.ledger) end -- for the archive's check
+  end
   set(case, "status", status)
   case.due = nil
   if status == "waiting" then
@@ -199,7 +288,7 @@ local function flush()
       if case.placed or case.leased then
         -- One timer per case serves its lease, its wake-up and its deadline.
         local at = case.due
-        if case.deadline and (status == "ready" or status == "waiting") then
+        if (status == "ready" or status == "waiting") and tonumber(case.deadline or 0) > now then
           at = math.min(at or math.huge, case.deadline)
         end
         if at then
@@ -209,6 +298,7 @@ local function flush()
           stopped[#stopped + 1] = case.key
         end
       end
+      if case.drop then in_chunks("HDEL", case_prefix .. case.key, case.drop) end
       local fields = case.fields
       for unused = case.size + 1, 8 do fields[unused] = nil end
       if case.size <= 1002 then

@@ -1,6 +1,7 @@
 -- Ends or records the turns of leased cases. Each is checked, then written whole or not at all.
--- args.commits: {key, lease, agent, phase, kind, fields?, events?} where kind is
---   "move" (to), "wait" (waiting_on, delay_ms?), "park" (problem) or "note" (keeps the lease).
+-- args.commits: {key, lease, agent, phase, kind, fields?, events?, holds?, drop?, leaving?} where
+-- kind is "move" (to, gives_up?), "wait" (waiting_on, delay_ms?), "park" (problem), "release" (the
+-- case is ready again) or "note" (keeps the lease). `drop` lists fields that a move deletes.
 -- args.request names this call: if it comes again within args.receipt_ms, so does its answer.
 -- Returns a word per commit: "committed", or a refusal that is logged and moves nothing.
 local receipt_key = prefix .. "receipt:" .. args.request
@@ -13,8 +14,18 @@ local function objection(case, commit)
     return "lease_lost"
   end
   local phase = phase_of(case)
-  if case.current_phase ~= commit.phase or phase.agent ~= commit.agent then return "wrong_phase" end
-  if commit.kind == "move" and not phase.edges[commit.to] then return "illegal_transition" end
+  local its_agent = phase.agent == commit.agent or (phase.former and phase.former[commit.agent])
+  if case.current_phase ~= commit.phase or not its_agent then return "wrong_phase" end
+  if commit.kind ~= "move" then return nil end
+  if not phase.edges[commit.to] then return "illegal_transition" end
+  if case.unread then return "open_call" end
+  if commit.holds then
+    local seen = { table = case.table, current_phase = case.current_phase, holds = commit.holds }
+    if held_open(seen, commit.to) then return "open_call" end
+    if (commit.gives_up or holds(seen, "unreached")) and held_standing(seen, commit.to) then
+      return "effect_stands"
+    end
+  end
 end
 
 local function refuse(case, commit, code)
@@ -37,15 +48,24 @@ local function apply(case, commit)
     for field, value in pairs(commit.fields) do set(case, field, value) end
   end
   tell(case, commit.events)
+  case.holds = commit.holds or false
   if commit.kind == "move" then
-    -- A cancel that came during the turn takes the undo edge instead, in `settle`.
-    if not turns_back(case) then move(case, commit.to) end
+    -- A cancel that came during the turn takes the undo edge instead.
+    if not turn_back(case) then move(case, commit.to) end
+    if commit.drop then
+      case.drop = commit.drop
+      for _, field in ipairs(commit.drop) do case.changes[field] = "" end
+    end
     settle(case, "ready")
   elseif commit.kind == "park" then
-    settle(case, park(case, commit.problem))
+    -- A late worker may have told the outcome during the turn.
+    local told = case.told and not case.unread and behind(case)
+    settle(case, told and has_unknown_outcome(commit.problem) and "ready" or park(case, commit.problem))
   elseif commit.kind == "wait" then
     local wake_at = commit.delay_ms and now + commit.delay_ms
-    settle(case, case.woken and "ready" or "waiting", commit.waiting_on, wake_at)
+    settle(case, case.woken and "ready" or "waiting", commit.waiting_on, wake_at, commit.leaving)
+  elseif commit.kind == "release" then
+    settle(case, "ready")
   end
   record(case, commit.agent)
 end

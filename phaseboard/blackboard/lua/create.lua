@@ -13,7 +13,7 @@ for _, given in ipairs(args.cases) do
   local old = load(given.key)
   if not old or tonumber(old.run) < given.run then
     if old then
-      write("DEL", prefix .. "case:" .. given.key)
+      write("DEL", prefix .. "case:" .. given.key, prefix .. "heard:" .. given.key)
       count(old.table, old.current_phase, old.status, -1)
     end
     local case = track(given.key, {})
@@ -22,13 +22,20 @@ for _, given in ipairs(args.cases) do
     set(case, "table", given.table)
     tell(case, given.events)
     if given.fields then
-      for field, value in pairs(given.fields) do put(case, field, value) end
+      for field, value in pairs(given.fields) do
+        if value ~= "" then put(case, field, value) end
+      end
+      case.was_holds = case.holds
+      set(case, "unread", "1")
       put(case, "approved_tools", phase_of(case).tools)
       -- A waiting case runs again, and finds out by itself whether it still has to wait.
       settle(case, given.fields.status == "parked" and "parked" or "ready")
     else
       case.current_phase, case.version, case.visit, case.entered = "initial", 0, 0, now
+      case.lap = "0"
       move(case, table_of(given.table).start)
+      -- It may have been on the board before, or inherit calls from an earlier run.
+      if again and not args.own then set(case, "unread", "1") end
       settle(case, "ready")
     end
     record(case, given.actor)

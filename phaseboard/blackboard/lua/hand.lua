@@ -21,5 +21,5 @@ if lease ~= args.from then return answer("busy", "", {}) end
 due = string.format("%d", now + args.ms)
 write("HSET", case_key, "lease", args.to, "due", due)
 write("ZADD", prefix .. "timers", due, args.key)
-if args.notes then write("HSET", case_key, "turn", args.notes) end
+if args.notes then write("HSET", case_key, "turn", args.notes, "idle", args.to) end
 return answer("handed", meta.controls, call("HGETALL", case_key))

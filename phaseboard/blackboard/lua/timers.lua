@@ -4,6 +4,10 @@ local CRASHED = '{"code":"crashed","message":"The worker died each time it ran t
 
 local function expire(case)
   tell(case, '{"type":"lease_expired"}')
+  -- Its worker may have begun calls, unless the lease lay with a remote agent, between requests.
+  if phase_of(case).tools ~= "[]" and call("HGET", case_prefix .. case.key, "idle") ~= case.lease then
+    set(case, "unread", "1")
+  end
   if case.expired_lease == case.lease then -- its worker has reported back already
     put(case, "expired_lease", "")
     return "ready"

@@ -12,7 +12,7 @@ for _, page in ipairs(call("XRANGE", prefix .. "finished", "-", position)) do
     if case[1] == run then
       local group = case[2] .. " " .. case[3] .. " done"
       counts[group] = (counts[group] or 0) - 1
-      write("DEL", case_key)
+      write("DEL", case_key, prefix .. "heard:" .. key)
     end
   end
 end

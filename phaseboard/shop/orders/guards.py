@@ -7,6 +7,7 @@ from phaseboard.ext.cases import Outbox
 from phaseboard.shop.inventory.ledger import Warehouse
 from phaseboard.shop.orders.model import Order
 from phaseboard.shop.orders.tables import OrderRow
+from phaseboard.shop.orders.workflow import GIVEN_UP
 from phaseboard.shop.refunds.notes import notes_of, withdraw_note
 from phaseboard.shop.settings import ShopSettings
 
@@ -26,7 +27,8 @@ def cancel_unless_shipped(conn: sa.Connection, outbox: Outbox, case: Case) -> li
     warehouse = Warehouse(conn, outbox, [case.id])
     passed = mark_cancelled(conn, outbox, warehouse, warehouse.order(case.id, case.run))
     warehouse.save()
-    return passed
+    # One that is being given up already goes on, and ends as cancelled.
+    return [*passed, *GIVEN_UP]
 
 
 def mark_cancelled(

@@ -83,14 +83,15 @@ def book_refund(
             open_credit(conn, outbox, case, refund, actor, "paid")
 
 
-def withdraw_unless_paying(conn: sa.Connection, outbox: Outbox, case: Case[Credit]) -> None:
-    """The guard on cancelling a credit."""
+def withdraw_unless_paying(conn: sa.Connection, outbox: Outbox, case: Case[Credit]) -> list[str]:
+    """The guard on cancelling a credit. Goods that have come back are taken in all the same."""
     warehouse = Warehouse(conn, outbox, [case.input.order_id])
     note = note_of(conn, case.key)
     if note.committed:
         raise Conflict("already_paying", f"The refund of {case.id} can no longer be stopped.")
     withdraw_note(conn, outbox, warehouse, note)
     warehouse.save()
+    return ["receiving", "withdrawing"]
 
 
 def refuse_direct_submission(case_id: str, credit: Credit) -> None:

@@ -1,0 +1,54 @@
+"""Where the ledger and a case's history disagree, so that a person must look."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+
+import sqlalchemy as sa
+
+from phaseboard.blackboard import calls
+from phaseboard.blackboard.tables import DiscrepancyRow, discrepancies, ledger
+from phaseboard.contracts.events import Discrepancy
+from phaseboard.storage import rows
+
+MESSAGES = {
+    "unaccounted": "{tool} was begun, and the case ended without knowing. It may have had effect.",
+    "happened": "{tool} was taken not to have happened, but its worker reports that it did.",
+    "happened_twice": "{tool} was run again, but its worker reports that the first try happened.",
+    "did_not_happen": "{tool} was taken to have happened, but its worker reports that it did not.",
+}
+
+
+def add(
+    conn: sa.Connection, key: str, call: str, tool: str, code: str, now_ms: int
+) -> Discrepancy | None:
+    """Put it before a person. Returns the event for the case's log, unless it is known already."""
+    name = hashlib.sha256(f"{code} {call}".encode()).hexdigest()[:16]
+    row = DiscrepancyRow(name, key, call, tool, code, now_ms)
+    if not rows.insert_new(conn, discrepancies, [row]):
+        return None
+    said = MESSAGES[code].format(tool=tool)
+    return Discrepancy(type="discrepancy", id=name, tool=tool, key=call, code=code, message=said)
+
+
+def at_end(
+    conn: sa.Connection, ended: Mapping[str, tuple[int, int]], now_ms: int
+) -> Iterator[tuple[str, Discrepancy]]:
+    """Checks cases that have just ended, each with its run and how many rows it had read."""
+    for key, last in rows.highest(conn, ledger.c.key, ledger.c.number, ended).items():
+        run, known = ended[key]
+        if last <= known:
+            continue
+        unaccounted: dict[str, str] = {}
+        for row in calls.rows_after(conn, key, known):
+            record = calls.decode_record(row.detail)
+            if (
+                row.kind == "try"
+                and record.try_id
+                and row.call.startswith(calls.run_prefix(key, run))
+            ):
+                unaccounted[row.call] = record.tool
+            elif row.kind == "not_done":
+                unaccounted.pop(row.call, None)
+        for call, tool in unaccounted.items():
+            if event := add(conn, key, call, tool, "unaccounted", now_ms):
+                yield key, event

@@ -1,0 +1,93 @@
+"""Takes into a case's journal the ledger rows that it had not read."""
+
+import msgspec
+from msgspec.structs import replace
+
+from phaseboard.blackboard import calls
+from phaseboard.blackboard.calls import OPEN, Record
+from phaseboard.blackboard.tables import LedgerRow
+from phaseboard.contracts.events import CallSettled, ToolCall
+from phaseboard.tools.journal import Journal
+from phaseboard.tools.toolbox import Toolbox
+
+
+def adopt(journal: Journal, toolbox: Toolbox, added: list[LedgerRow]) -> None:
+    case = journal.case
+    this_run = calls.run_prefix(case.key, case.run)
+    for row in added:
+        if row.call.startswith(this_run):
+            _adopt_row(journal, toolbox, row, calls.decode_record(row.detail))
+    for key, record in list(journal.records.items()):
+        if record.ahead and key.startswith(journal.prefix):  # the case is there again
+            reached = replace(record, ahead="")
+            logged = record.state == "done" and not record.key
+            journal.put(key, reached, done_event(key, reached, "ledger") if logged else None)
+    journal.known, journal.unread = max(journal.known, added[-1].number), False
+
+
+def done_event(key: str, record: Record, found_by: str) -> ToolCall:
+    """For a call whose own turn did not log it."""
+    return {
+        "type": "tool_call",
+        "tool": record.tool,
+        "arguments": msgspec.Raw(record.arguments or "null"),
+        "output": msgspec.Raw(record.output),
+        "key": key,
+        "found_by": "lookup" if found_by == "lookup" else "ledger",
+    }
+
+
+def _adopt_row(journal: Journal, toolbox: Toolbox, row: LedgerRow, given: Record) -> None:
+    key, record = row.call, journal.records.get(row.call)
+    if row.kind == "restored":
+        for each in (journal.changes, journal.case.stored):
+            each.restored_ms = given.began_ms
+    elif row.kind == "excused":
+        for key, _, record in journal.present():
+            journal.put(key, replace(record, owed=""))
+    elif row.kind == "inherited":
+        journal.put(key, given)
+    elif row.kind == "try":
+        if record is None or (given.try_id and record.try_id != given.try_id):
+            _adopt_try(journal, toolbox, key, given)
+    elif record and record.state != "done":
+        _adopt_outcome(journal, row, record, given)
+
+
+def _adopt_try(journal: Journal, toolbox: Toolbox, key: str, record: Record) -> None:
+    if key.startswith(journal.prefix):
+        journal.put(key, record)
+        return
+    case, tool = journal.case, toolbox.tools.get(record.tool)
+    phase, undoing = calls.phase_of(key, case.key), case.workflow.undo_phases
+    if phase in undoing:  # what came before has been undone, if the case gets here again
+        for earlier, other in list(journal.records.items()):
+            if "unreached" in other.ahead and calls.phase_of(earlier, case.key) != phase:
+                journal.put(earlier, replace(other, ahead=other.ahead.replace("unreached", "lost")))
+    words = ["lost" if tool and not tool.needs_undo else "unreached"]
+    if phase not in undoing:  # which a cancel leads to, and so must not wait for
+        words.append("ahead")
+    event = CallSettled(type="call_adopted", tool=record.tool, key=key)
+    event["arguments"] = msgspec.Raw(record.arguments or "null")
+    known = journal.get(key).ahead
+    journal.put(key, replace(record, ahead=" ".join(words)), None if known else event)
+
+
+def _adopt_outcome(journal: Journal, row: LedgerRow, record: Record, given: Record) -> None:
+    key, present = row.call, row.call.startswith(journal.prefix)
+    record = replace(record, tool=record.tool or calls.tool_of(key, journal.prefix))
+    if row.kind == "done":
+        done = replace(record, state="done", output=given.output, alive="", cause="", owed="unseen")
+        journal.put(
+            key, done, done_event(key, done, "ledger") if present and not done.ahead else None
+        )
+    elif row.kind == "not_done":
+        journal.put(key, not_done(record))
+    elif record.state in OPEN and record.try_id == given.try_id:
+        state = "begun" if record.state == "unknown" else record.state
+        journal.put(key, replace(record, state=state, alive=""))
+
+
+def not_done(record: Record) -> Record:
+    """Its approval stays with the call."""
+    return replace(record, state="new", alive="", cause="", owed="", ahead="")

@@ -1,0 +1,36 @@
+"""Lets one call at a time through each lane, oldest first, on the loop or on a thread."""
+
+import asyncio
+import threading
+from collections import deque
+from concurrent.futures import Future
+
+from phaseboard.tools.threads import on_loop
+
+
+class Lanes:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        # A lane that is in use, with those who wait for it.
+        self._waiting: dict[str, deque[Future[None]]] = {}
+
+    async def enter(self, lane: str) -> None:
+        with self._lock:
+            if lane not in self._waiting:
+                self._waiting[lane] = deque()
+                return
+            self._waiting[lane].append(turn := Future[None]())
+        try:
+            await on_loop(asyncio.wrap_future, turn)
+        except BaseException:
+            if not turn.cancel():  # the lane had just been handed over
+                self.leave(lane)
+            raise
+
+    def leave(self, lane: str) -> None:
+        with self._lock:
+            while waiting := self._waiting[lane]:
+                if (turn := waiting.popleft()).set_running_or_notify_cancel():
+                    turn.set_result(None)
+                    return
+            del self._waiting[lane]

@@ -1,0 +1,313 @@
+"""One try of a call with effects: its row in the ledger, its run, and what came of it."""
+
+import asyncio
+import os
+from collections.abc import Awaitable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import msgspec
+import structlog
+from msgspec.structs import replace
+
+from phaseboard.blackboard.calls import OPEN, Record
+from phaseboard.contracts.errors import Error, Outage, Refused
+from phaseboard.contracts.events import Event, ToolCall
+from phaseboard.contracts.interrupts import Interrupt, Park, Undo, Wait
+from phaseboard.contracts.redaction import hide_secrets
+from phaseboard.contracts.rules import Violation, describe, printable
+from phaseboard.tools import approval, gates, isolated
+from phaseboard.tools.adoption import not_done
+from phaseboard.tools.call import Call
+from phaseboard.tools.journal import Journal
+from phaseboard.tools.ledger import Addition
+from phaseboard.tools.local import LocalRow
+from phaseboard.tools.pacer import Place
+from phaseboard.tools.reports import Report, outcome_of
+from phaseboard.tools.threads import is_played_here, on_loop
+from phaseboard.tools.tool import Tool
+from phaseboard.tools.toolbox import Toolbox
+
+RESTORED = "it may have run after the backup that this system was restored from"
+
+log = structlog.get_logger()
+
+
+class TurnOver(Interrupt):
+    """The agent no longer holds the case."""
+
+
+class Tries:
+    def __init__(self, toolbox: Toolbox, journal: Journal) -> None:
+        self._toolbox, self._journal, self._case = toolbox, journal, journal.case
+        # Its process is stopping, so no try may begin.
+        self.draining = False
+        # The tools that run on a plain agent's own thread, each with when it began.
+        self.running: dict[int, tuple[Tool[Any, Any], int]] = {}
+
+    def now_ms(self) -> int:
+        return self._case.now_ms if self._case.dry_run else self._toolbox.board.now_ms()
+
+    async def run(
+        self, tool: Tool[Any, Any], call: Call, key: str, record: Record, passed: list[str]
+    ) -> Any:
+        """Begin a try of a call that has passed its gates, or poll one that is pending."""
+        journal, polling = self._journal, record.state == "pending"
+        as_job = tool.isolated and self._toolbox.isolating
+        if as_job and record.state in OPEN and not record.cause:
+            return await self._poll_job(tool, call, key, record, passed)
+        if self._case.events:  # so that a crash cannot take what came before this effect
+            await on_loop(journal.save)
+        place = await self._await_turn(tool, key) if tool.pace else None
+        try:
+            if self.draining:
+                raise Wait("restart", 0)
+            begun = replace(
+                record,
+                state="pending" if polling or as_job else "begun",
+                tries=record.tries + (as_job or not polling),  # each job has its own id
+                try_id=os.urandom(6).hex(),
+                began_ms=self.now_ms(),
+                alive="" if as_job else "lost",
+                cause="",
+                owed="unseen",
+            )
+            if tool.local and not begun.spends:
+                call.local_row = LocalRow(journal, Addition(journal, "try", key, begun))
+            else:
+                await self._begin(tool, key, record, begun)
+        except BaseException:
+            await _leave(place)
+            raise
+        if as_job:
+            journal.trying.discard(key)
+            await _leave(place)
+            return await self._poll_job(tool, call, key, begun, passed)
+        running = self._toolbox.run(tool, call)
+        return await self._finish(tool, call, key, begun, record, passed, running, place)
+
+    async def read(self, tool: Tool[Any, Any], call: Call, arguments: str) -> Any:
+        """Run a tool that has no effects."""
+        place = (
+            await self._await_turn(tool, f"{self._journal.prefix}{tool.name}{arguments}")
+            if tool.pace
+            else None
+        )
+        if is_played_here():
+            self.running[id(call)] = (tool, self.now_ms())
+        try:
+            return await self._toolbox.run(tool, call)
+        finally:
+            self.running.pop(id(call), None)
+            await _leave(place)
+
+    async def doubt(self, tool: Tool[Any, Any], key: str, record: Record) -> bool:
+        """Open a call that is not safe to repeat, if the backup may have missed a try of it."""
+        if tool.idempotent or record.began_ms >= self._case.stored.restored_ms:
+            return False
+        doubted = replace(record, state="begun", cause=RESTORED, owed="unseen")
+        doubted = replace(doubted, try_id=os.urandom(6).hex(), began_ms=self.now_ms())
+        await self._begin(tool, key, record, doubted)
+        self._journal.trying.discard(key)
+        return True
+
+    async def conclude(
+        self, tool: Tool[Any, Any], key: str, record: Record, event: Event | None, *, tell: bool
+    ) -> None:
+        """Note how a call stands after a try or a lookup. With `tell`, in the ledger too."""
+        journal = self._journal
+        with journal.lock:
+            if not (closed := journal.closed):
+                journal.trying.discard(key)
+                journal.untold.add(key)
+                journal.put(key, record, event)
+        if closed:
+            await on_loop(self._report, tool, key, record)
+            raise TurnOver
+        if tell:
+            await self._add(Addition(journal, outcome_of(record), key, record))
+
+    async def report_untold(self) -> None:
+        """For a turn whose commit was refused: what it saw must not be lost with it."""
+        journal = self._journal
+        await asyncio.gather(
+            *(
+                self._report(tool, key, record)
+                for key, tool, record in journal.present()
+                if key in journal.untold
+            )
+        )
+
+    async def _await_turn(self, tool: Tool[Any, Any], waiter: str) -> Place | None:
+        if self._case.dry_run or not tool.pace:
+            return None
+        enter = partial(self._toolbox.pacer.enter, case=self._case.key)
+        return await on_loop(enter, tool.pace, waiter, tool.timeout.total_seconds())
+
+    async def _begin(self, tool: Tool[Any, Any], key: str, before: Record, begun: Record) -> None:
+        journal = self._journal
+        try:
+            reason = await self._add(Addition(journal, "try", key, begun))
+        except BaseException:
+            # Should the row be there after all, the next turn knows by its id that nothing ran.
+            with journal.lock:
+                journal.trying.discard(key)
+                journal.put(key, replace(before, try_id=begun.try_id, spends=begun.spends))
+                if before.state not in OPEN:
+                    journal.untold.add(key)
+            raise
+        if reason:
+            raise approval.ask(journal, key, before, reason, tool.approval_expires)
+        if journal.closed and before.state not in OPEN:
+            await self.conclude(tool, key, not_done(begun), None, tell=True)
+        elif journal.closed:
+            await self.conclude(tool, key, replace(begun, alive=""), None, tell=False)
+
+    async def _add(self, addition: Addition) -> str | None:
+        journal = self._journal
+        if self._case.dry_run:
+            journal.written(addition)
+            return None
+        with journal.lock:
+            if journal.closed:
+                raise TurnOver
+            journal.adding += 1
+        try:
+            return await on_loop(self._toolbox.ledger.add, addition)
+        except BaseException:
+            journal.unread = True
+            raise
+        finally:
+            with journal.lock:
+                journal.adding -= 1
+
+    async def _poll_job(
+        self, tool: Tool[Any, Any], call: Call, key: str, record: Record, passed: list[str]
+    ) -> Any:
+        self._journal.put(key, replace(record, state="pending"))
+        answer = isolated.wait_for_job(tool, self._case, key, record, passed)
+        # The job of an earlier try may have had its effect.
+        before = replace(record, state="begun" if tool.idempotent and record.tries > 1 else "new")
+        running = isolated.output_of(tool, answer)
+        return await self._finish(tool, call, key, record, before, passed, running, None)
+
+    async def _finish(
+        self,
+        tool: Tool[Any, Any],
+        call: Call,
+        key: str,
+        begun: Record,
+        before: Record,
+        passed: list[str],
+        running: Awaitable[Any],
+        place: Place | None,
+    ) -> Any:
+        if is_played_here():
+            self.running[id(call)] = (tool, begun.began_ms)
+        try:
+            given = await running
+            as_job = tool.isolated and self._toolbox.isolating  # whose process has checked it
+            output = given if as_job else gates.check_output(tool, call, given)
+            text = tool.outputs.dump(output)
+        except BaseException as failure:
+            self.running.pop(id(call), None)
+            if (thread := call.thread) and not thread.done():
+                self._journal.put(key, replace(begun, alive="running", cause=_cause(failure, call)))
+                later = self._finish(
+                    tool, call, key, begun, before, passed, _outcome(tool, thread), place
+                )
+                await on_loop(self._toolbox.in_background, _quietly(later))
+                place = None
+            elif not isinstance(failure, TurnOver):
+                await self._fail(tool, call, key, begun, before, failure)
+            raise
+        finally:
+            if place:
+                await _leave(place)
+        self.running.pop(id(call), None)
+        if call.local_row:
+            call.local_row.end(failed=False)
+        event = call_event(tool, begun.arguments, text, passed)
+        event["key"] = key
+        done = replace(begun, state="done", output=text, alive="")
+        # An idempotent call that seems open only runs again, so its turn's commit is soon enough.
+        await self.conclude(tool, key, done, event, tell=not tool.idempotent)
+        return output
+
+    async def _fail(
+        self,
+        tool: Tool[Any, Any],
+        call: Call,
+        key: str,
+        begun: Record,
+        before: Record,
+        failure: BaseException,
+    ) -> None:
+        did_nothing = isinstance(failure, Outage) and not failure.sent
+        if row := call.local_row:
+            row.end(failed=True)
+            if not row.written and not isinstance(failure, Refused | Wait):
+                return  # its transaction was taken back, or the next turn will find its row
+        refused = isinstance(failure, Refused) and not isinstance(failure, Violation)
+        if refused or (did_nothing and before.state not in OPEN):
+            has_rows = not row or row.written or before.state in OPEN
+            await self.conclude(tool, key, not_done(begun), None, tell=has_rows)
+            return
+        ended = replace(begun, state="begun", alive="", cause=_cause(failure, call))
+        # Polling is running it again, which only a lookup can spare a tool that is not idempotent.
+        if isinstance(failure, Wait) and (tool.idempotent or tool.finder):
+            ended = replace(ended, state="pending")
+        elif isinstance(failure, asyncio.CancelledError):
+            ended = replace(ended, alive="cancelled")
+        await self.conclude(tool, key, ended, None, tell=False)
+
+    async def _report(self, tool: Tool[Any, Any], key: str, record: Record) -> None:
+        case = self._case
+        if case.dry_run or tool.local:  # the next try of a local tool finds what this one did
+            return
+        report = Report(case.key, case.run, key, record, tool.idempotent)
+        for seconds in (0.2, 1, 3, 10, 30, 0):
+            with suppress(Outage):
+                await self._toolbox.ledger.report(report)
+                return
+            await asyncio.sleep(seconds)
+        log.error("report_lost", case=case.key, tool=tool.name, outcome=outcome_of(record))
+
+
+def call_event(tool: Tool[Any, Any], arguments: str, output: str, passed: list[str]) -> ToolCall:
+    event: ToolCall = {
+        "type": "tool_call",
+        "tool": tool.name,
+        "arguments": msgspec.Raw(arguments),
+        "output": msgspec.Raw(output),
+    }
+    if passed:
+        event["gates"] = passed
+    return event
+
+
+def _cause(failure: BaseException, call: Call) -> str:
+    if isinstance(failure, Wait):
+        return "it raised Wait"
+    coded = isinstance(failure, Error | Park | Undo)
+    text = printable(failure.message) if coded else describe(failure)  # type: ignore[attr-defined]
+    return hide_secrets(text, call.args) or "it failed"
+
+
+async def _outcome(tool: Tool[Any, Any], thread: asyncio.Future[Any]) -> Any:
+    output = await thread
+    if tool.batch:  # which is idempotent, so another try will fetch this call's outcome
+        raise TimeoutError("Its batch ended late.")
+    return output
+
+
+async def _quietly(work: Awaitable[Any]) -> None:
+    """The journal or the ledger has the outcome, and no agent waits for it."""
+    with suppress(Exception, Interrupt):
+        await work
+
+
+async def _leave(place: Place | None) -> None:
+    if place:
+        await on_loop(place.leave)
