@@ -257,7 +257,7 @@ class Tools:
                     self._lanes.leave(lane)
                 if (record := self._journal.get(key)).state == "done":
                     self.accounts.seen.add(key)
-                    given = record.arguments and tool.arguments.load(record.arguments)
+                    given: Any = record.arguments and tool.arguments.load(record.arguments)
                     found.append(
                         PastCall(record.key or key, given, tool.outputs.load(record.output))
                     )
