@@ -7,6 +7,7 @@ agent = create_agent(model, [refund], middleware=[Gates(refund, check=amount_pai
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
+from types import SimpleNamespace
 from typing import Any, cast
 
 import structlog
@@ -17,6 +18,7 @@ from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
 from phaseboard.contracts.errors import Misconfigured, Refused
+from phaseboard.contracts.redaction import hide_secrets
 from phaseboard.contracts.rules import Violation, name_of
 from phaseboard.phases.case import Case
 from phaseboard.tools import gates
@@ -99,8 +101,8 @@ class Gates(AgentMiddleware):
 
     async def _judge(self, request: ToolCallRequest) -> tuple[Call, str | None]:
         args = gates.check_input(self._tool, request.tool_call["args"], [])
-        # There is no case. Only a guard that takes the call could look for one.
-        call = Call(args, cast(Case, None), "", Resources({}))
+        # There is no case. Only a guard that takes the call could look for more than its events.
+        call = Call(args, cast(Case, SimpleNamespace(events=[])), "", Resources({}))
         await gates.check_facts(self._tool, call, [])
         return call, await gates.reason_to_ask(self._tool, call)
 
@@ -112,7 +114,8 @@ class Gates(AgentMiddleware):
             if interrupt(question) != "approve":
                 raise Refused("rejected", "A person rejected this call.")
         if self._rewrites:  # the tool must get what the gates saw
-            return request.override(tool_call={**request.tool_call, "args": arguments})
+            whole = self._tool.arguments.revealed(call.args)
+            return request.override(tool_call={**request.tool_call, "args": whole})
         return request
 
     def _checked(self, call: Call, reply: Reply) -> Reply:
@@ -125,7 +128,7 @@ class Gates(AgentMiddleware):
         log.warning("tool_refused", tool=name, code=code)
         what = "The tool ran, but its reply was refused" if code == "output_contract" else "Refused"
         return ToolMessage(
-            f"{what} ({code}): {refusal.message}",
+            f"{what} ({code}): {hide_secrets(refusal.message)}",
             tool_call_id=request.tool_call["id"],
             name=name,
             status="error",

@@ -11,8 +11,10 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json, to_jsonable_python
 
+from phaseboard.contracts.codec import codec_of
 from phaseboard.contracts.errors import Invalid, Misconfigured, Outage, Refused
 from phaseboard.contracts.events import Event, Refusal
+from phaseboard.contracts.redaction import hide_secrets
 
 M = TypeVar("M", bound=BaseModel)
 F = TypeVar("F", bound=Callable[..., Any])
@@ -21,6 +23,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 Verdict = bool | str
 
 _MAX_ERRORS = 50_000  # beyond which they are only counted
+_MAX_MESSAGE = 20_000
 _OURS = ("phaseboard.contracts.", "phaseboard.tools.", "phaseboard.phases.case")
 # A stack that leads here holds no line of the user's.
 _ENGINE = (
@@ -55,7 +58,7 @@ class Violation(Refused):
         expected: Any = None,
         test: Callable[..., Any] | None = None,
     ) -> None:
-        super().__init__(code, message)
+        super().__init__(code, hide_secrets(message[:_MAX_MESSAGE], subject))
         self.contract = contract
         self.rule = rule
         self.input_hash = hashlib.sha256(as_json(subject)).hexdigest()[:16]
@@ -71,9 +74,8 @@ class Violation(Refused):
         if not self.expected:
             raise self
         names = {field.alias or name: name for name, field in type(args).model_fields.items()}
-        values = dict(args) | {names.get(name, name): v for name, v in self.expected.items()}
-        text = to_json(values, round_trip=True)
-        return args.model_validate_json(text, by_alias=True, by_name=True)
+        right = {names.get(name, name): value for name, value in self.expected.items()}
+        return codec_of(type(args)).check(args.model_copy(update=right))
 
     def event(self, *, observed: bool = False) -> Refusal:
         """As the audit log keeps it."""
@@ -93,10 +95,12 @@ class Violation(Refused):
 class Rule:
     name: str
     test: Callable[..., Verdict]
+    # What it would refuse is logged, and passes.
+    observe: bool = False
 
     @classmethod
-    def of(cls, test: Callable[..., Verdict]) -> "Rule":
-        return cls(name_of(require_plain(test)), test)
+    def of(cls, test: Callable[..., Verdict], observe: bool = False) -> "Rule":
+        return cls(name_of(require_plain(test)), test, observe)
 
     def objection(self, *subjects: Any) -> str | None:
         try:
@@ -112,9 +116,10 @@ def enforce(
     *subjects: Any,
     code: str,
     contract: str,
-    observed: list[Event] | None = None,
+    events: list[Event],
+    observe: bool = False,
 ) -> None:
-    """Raise the first broken rule or, if the contract only observes, add each to `observed`."""
+    """Raise the first broken rule, unless it only observes: then it joins `events`."""
     for rule in rules:
         if (objection := rule.objection(*subjects)) is not None:
             violation = Violation(
@@ -125,9 +130,9 @@ def enforce(
                 subject=subjects[0],
                 test=rule.test,
             )
-            if observed is None:
+            if not (observe or rule.observe):
                 raise violation
-            observed.append(violation.event(observed=True))
+            events.append(violation.event(observed=True))
 
 
 def explain(verdict: object, test: Callable[..., Any]) -> str | None:
@@ -215,6 +220,12 @@ def invalid_values(complaints: Sequence[Any]) -> Invalid:
 
 
 def printable(text: str) -> str:
+    """A message as the audit log and the answers may have it: short, and without secrets."""
+    # It is cut last, or half of a secret could be left.
+    return storable(hide_secrets(text[:_MAX_MESSAGE]))
+
+
+def storable(text: str) -> str:
     """Short enough for the audit log, and free of what JSON or PostgreSQL cannot store."""
     return text[:1000].encode(errors="replace").decode().replace("\0", "?")
 

@@ -1,16 +1,19 @@
 """Typed working state on a case, changed only by named updates that keep its invariants."""
 
 from collections.abc import Callable
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from functools import partial
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 from pydantic import BaseModel, ValidationError
 
+from phaseboard.contracts.codec import TooLarge, codec_of
 from phaseboard.contracts.declarations import Declaration
 from phaseboard.contracts.events import Event
 from phaseboard.contracts.rules import Rule, Verdict, Violation, describe, enforce, require_plain
 
 S = TypeVar("S", bound=BaseModel)
 P = ParamSpec("P")
+Invariant = Callable[[S], Verdict]
 
 
 class State(Generic[S]):
@@ -29,14 +32,26 @@ class State(Generic[S]):
         Declaration("A State").one(BaseModel, "an instance of a pydantic model", initial=initial)
         self.model = type(initial)
         self.name = name or self.model.__name__
+        self._codec = codec_of(self.model)
+        self._initial = initial.model_copy(deep=True)
+        # As it is shown, with asterisks for its secrets.
         self.initial = initial.model_dump_json(by_alias=True, round_trip=True)
         self.observe = observe
         self.invariants: list[Rule] = []
         self.updates: dict[str, Callable[..., None]] = {}
 
-    def invariant(self, test: Callable[[S], Verdict]) -> Callable[[S], Verdict]:
-        """A rule that must hold after every update, or the update is refused."""
-        self.invariants.append(Rule.of(test))
+    @overload
+    def invariant(self, test: Invariant[S]) -> Invariant[S]: ...
+    @overload
+    def invariant(self, *, observe: bool) -> Callable[[Invariant[S]], Invariant[S]]: ...
+    def invariant(self, test: Any = None, *, observe: bool = False) -> Any:
+        """A rule that must hold after every update, or the update is refused.
+
+        With `@BUDGET.invariant(observe=True)`, what it would refuse is logged and passes.
+        """
+        if test is None:
+            return partial(self.invariant, observe=observe)
+        self.invariants.append(Rule.of(test, observe))
         return test
 
     def update(
@@ -50,13 +65,19 @@ class State(Generic[S]):
         """The invariants that the initial state breaks."""
         return [
             f"The initial {self.name} breaks '{rule.name}': {objection}"
-            for rule in ([] if self.observe else self.invariants)
-            if (objection := rule.objection(self.read(None)))
+            for rule in self.invariants
+            if not (self.observe or rule.observe) and (objection := rule.objection(self.read(None)))
         ]
+
+    def observed(self) -> list[str]:
+        """What of it only observes."""
+        if self.observe:
+            return [f"the state {self.name}"]
+        return [f"the invariant {rule.name}" for rule in self.invariants if rule.observe]
 
     def read(self, stored: str | None) -> S:
         """The state that this JSON holds or, with none, the initial one."""
-        return self.model.model_validate_json(stored or self.initial)
+        return self._codec.load(stored or self._codec.dump(self._initial))
 
     def apply(
         self,
@@ -75,14 +96,17 @@ class State(Generic[S]):
         try:
             if change(draft, *args, **kwargs) is not None:
                 raise TypeError(f"'{name}' must change the state it is given, and return nothing.")
-            text = draft.model_dump_json(by_alias=True, round_trip=True, warnings=False)
-            draft = self.read(text)
-        except ValidationError as error:
+            draft = self._codec.check(draft)
+        except (ValidationError, TooLarge) as error:
             raise Violation(
                 "state_contract", describe(error), contract=self.name, rule="type", subject=args
             ) from None
-        observed = events if self.observe else None
         enforce(
-            self.invariants, draft, code="state_contract", contract=self.name, observed=observed
+            self.invariants,
+            draft,
+            code="state_contract",
+            contract=self.name,
+            events=events,
+            observe=self.observe,
         )
-        return text
+        return self._codec.dump(draft)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
+import msgspec
 import sqlalchemy as sa
 from pydantic import BaseModel
 
@@ -20,7 +21,9 @@ from phaseboard.blackboard.register import Acceptance
 from phaseboard.blackboard.tables import CaseRow
 from phaseboard.blackboard.watch import Watch
 from phaseboard.client.answers import Json
+from phaseboard.contracts.codec import codec_of
 from phaseboard.contracts.errors import Invalid, NotFound, Outage
+from phaseboard.contracts.sealing import Seal, masked, masked_bytes
 from phaseboard.contracts.statuses import SETTLED
 from phaseboard.engine.app import App
 from phaseboard.phases.case import Case
@@ -57,7 +60,9 @@ class Engine:
         self.app = app
         self.board = Blackboard(config)
         self.database = self.board.database
-        self.resources = Resources(app.providers, self, self.board, self.database)
+        self.seal = Seal(config.audit_key)
+        self.seal.open()
+        self.resources = Resources(app.providers, self, self.board, self.database, self.seal)
         self.toolbox = Toolbox(app.tools, self.resources)
         # By a token's digest: until when this process may take it to be whose.
         self.known_tokens: dict[str, tuple[float, Caller]] = {}
@@ -75,6 +80,7 @@ class Engine:
         await self._watch.close()
         await self.resources.close()
         await self.board.close()
+        self.seal.close()
 
     async def __aenter__(self) -> Self:
         try:
@@ -131,8 +137,12 @@ class Engine:
             raise Invalid("invalid_id", message)
         if guard := self.app.submit_guards.get(workflow.name):
             guard(case_id, given)
-        text = text or given.model_dump_json(by_alias=True, round_trip=True)
-        if len(text) > MAX_INPUT_BYTES:
+        codec = codec_of(type(given))
+        if codec.has_secrets:  # which only the codec can write
+            self.seal.choose()
+            text = None
+        text = masked(text) if text else codec.dump(given)
+        if len(text if text.isascii() else text.encode()) > MAX_INPUT_BYTES:
             raise Invalid("too_large", f"A case's input may take {MAX_INPUT_BYTES:,} bytes.")
         return Submission(
             workflow.name, workflow.table, case_id, text, labels_of(workflow, given), actor
@@ -175,6 +185,7 @@ class Engine:
 
     async def case(self, workflow: str, case_id: str, wait_seconds: float = 0) -> Case:
         """One case as it is now, or NotFound."""
+        self.seal.choose()  # the caller may go on to store something for it
         for case in await self.cases(workflow, [case_id], wait_seconds):
             return case
         raise NotFound("unknown_case", f"There is no {workflow} {case_id!r}.")
@@ -187,7 +198,7 @@ class Engine:
         return [
             {"at": timestamp(entry.at), "actor": entry.actor, **event}
             for entry in entries
-            for event in entry.read_events()
+            for event in msgspec.json.decode(masked_bytes(bytes(entry.events)))
         ]
 
     async def search(self, wanted: queries.Search) -> Page[CaseRow]:

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter
 
 from phaseboard.contracts.changes import drift
+from phaseboard.contracts.codec import codec_of
 from phaseboard.contracts.documents import Contract, Header, counterpart
 from phaseboard.contracts.errors import Invalid, Misconfigured
 from phaseboard.contracts.rules import Rule, Verdict, name_of
@@ -51,8 +52,7 @@ def bind_tool(tool: Tool[Any, Any], file: Contract) -> Tool[Any, Any]:
     """A copy, because other Apps may use the same tool."""
 
     def output_fits(_: BaseModel, output: object) -> Verdict:
-        data = tool.output.dump_python(output, mode="json", by_alias=True, round_trip=True)
-        return file.judge("output", data)
+        return file.judge("output", tool.outputs.revealed(output))
 
     bound = copy.copy(tool)
     bound.imported = (
@@ -96,7 +96,7 @@ def _of_tool(tool: Tool[Any, Any]) -> Contract:
         name=tool.name,
         version=tool.version,
         promises=[flag for flag in _FLAGS if getattr(tool, flag)],
-        observe_only=["the tool"] if tool.observe else [],
+        observe_only=tool.observed(),
         python_rules=[f"{kind} {name_of(function)}" for kind, function in tool.guards()],
     )
     parts = {"input": TypeAdapter(tool.input), "output": tool.output}
@@ -126,4 +126,4 @@ def _of_workflow(workflow: Workflow[Any]) -> Contract:
 
 
 def _data(model: BaseModel) -> Any:
-    return model.model_dump(mode="json", by_alias=True, round_trip=True)
+    return codec_of(type(model)).revealed(model)

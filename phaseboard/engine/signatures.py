@@ -10,9 +10,10 @@ from pydantic import BaseModel
 from phaseboard.contracts.rules import name_of
 from phaseboard.phases.case import Case
 from phaseboard.phases.workflow import Workflow
+from phaseboard.tools.backed_by import BackedBy
 from phaseboard.tools.tool import Tool
 
-_ARGUMENTS = {"input rule": [1], "output rule": [2], "normalizer": [1]}
+_ARGUMENTS = {"output rule": [2], "normalizer": [1]}
 
 
 def of_agent(act: Callable[..., Any], workflow: Workflow[Any], phase: str) -> Iterator[str]:
@@ -34,8 +35,27 @@ def of_agent(act: Callable[..., Any], workflow: Workflow[Any], phase: str) -> It
         yield f"returns {_name(signature.return_annotation)}, but the result is {_name(result)}."
 
 
+def of_edges(workflow: Workflow[Any]) -> Iterator[str]:
+    for name, phase in workflow.steps.items():
+        for edge in phase.routes:
+            for test in edge.after:
+                if isinstance(test, BackedBy) and (problem := test.problem(phase.result)):
+                    yield f"{workflow.table}: on the edge {name}->{edge.to}, {problem}"
+
+
 def of_tool(tool: Tool[Any, Any]) -> Iterator[str]:
-    for kind, function in [*tool.guards(), *([] if tool.batch else [("function", tool.function)])]:
+    if tool.observe and len(tool.refusers()) + bool(tool.imported[0]) > 1:
+        yield (
+            "observe=True would switch off all of its rules and gates. Move it to the one that is "
+            f"on trial: @{tool.name}.require(observe=True), or likewise on `ensure` or a gate."
+        )
+    functions = [
+        *tool.guards(),
+        *([] if tool.batch else [("function", tool.function)]),
+        *([("lookup", tool.finder.function)] if tool.finder else []),
+        *(("amount to spend", amount.function) for _, amount in tool.spendings),
+    ]
+    for kind, function in functions:
         if (signature := _signature(function)) is None:
             continue
         counts, what = _ARGUMENTS.get(kind, [1, 2]), f"its {kind} '{name_of(function)}'"

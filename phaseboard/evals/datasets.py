@@ -15,6 +15,7 @@ from phaseboard.blackboard import audit, queries, tables
 from phaseboard.blackboard.case_hash import CaseHash
 from phaseboard.blackboard.records import CaseKey, Entry, as_text
 from phaseboard.blackboard.tables import CaseRow
+from phaseboard.contracts.codec import codec_of
 from phaseboard.contracts.errors import Invalid, NotFound
 from phaseboard.contracts.rules import describe
 from phaseboard.engine.app import Assignment
@@ -91,7 +92,7 @@ def _sample(engine: Engine, assignment: Assignment, line: _Line, number: int) ->
     for effect in expected.get("effects", ()):
         effect["arguments"] = _typed("argument", effect["arguments"], tools[effect["tool"]].input)
     for name, output in line.outputs.items():
-        tools[name].output.validate_json(as_text(output))
+        tools[name].outputs.check(output)
     case = CaseHash.ready(workflow.table, assignment.phase, _checked(workflow.input, line.input))
     case.visit = 1
     _known("phase", line.results, workflow.steps)
@@ -108,8 +109,7 @@ def _sample(engine: Engine, assignment: Assignment, line: _Line, number: int) ->
 def _checked(kind: type[BaseModel] | None, value: object) -> str:
     if kind is None:
         raise ValueError("It gives a result or a state where the workflow declares none.")
-    kind.model_validate_json(text := as_text(value))
-    return text
+    return codec_of(kind).dump(codec_of(kind).check(value))
 
 
 def _typed(what: str, given: dict[str, Any], kind: type[BaseModel] | None) -> dict[str, Any]:

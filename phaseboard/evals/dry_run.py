@@ -23,6 +23,7 @@ from phaseboard.contracts.errors import Refused
 from phaseboard.contracts.events import AnyEvent
 from phaseboard.contracts.interrupts import Wait
 from phaseboard.contracts.rules import Violation
+from phaseboard.contracts.sealing import masked
 from phaseboard.engine.app import Assignment
 from phaseboard.engine.engine import Engine
 from phaseboard.phases.case import Case
@@ -110,7 +111,8 @@ def report_of(
             found["next"] = "stopped" if event["on"] == _UNKNOWN else f"waiting on {event['on']}"
         elif kind in ("transition", "parked"):
             found["next"] = found["next"] or event.get("to", "parked")
-    return found
+    shown: TurnReport = msgspec.json.decode(masked(as_text(found)))
+    return shown
 
 
 class _StandIns:
@@ -122,7 +124,7 @@ class _StandIns:
         for event in situation.recording:
             if event["type"] in _ANSWERS and (tool := toolbox.tools.get(event.get("tool", ""))):
                 with suppress(ValueError):  # the input contract will refuse it again
-                    args = tool.input.model_validate_json(as_text(event["arguments"]))
+                    args = tool.arguments.load(as_text(event["arguments"]))
                     self._recorded[_signature(tool, args)].append(event)
 
     def __call__(self, tool: Tool[Any, Any], call: Call) -> Tool[Any, Any]:
@@ -134,12 +136,13 @@ class _StandIns:
         async def run(call: Call) -> Any:
             if said.get("type") == "refusal":
                 raise _refusal(tool, said)
-            if said or tool.name in self._situation.outputs:
-                output = said["output"] if said else self._situation.outputs[tool.name]
-                return tool.output.validate_json(as_text(output))
+            if said:
+                return tool.outputs.load(as_text(said["output"]))
+            if tool.name in self._situation.outputs:
+                return self._situation.outputs[tool.name]
             if tool.output.core_schema["type"] == "none":
                 return None
-            arguments = call.args.model_dump(mode="json", by_alias=True, round_trip=True)
+            arguments = msgspec.Raw(tool.arguments.dump(call.args))
             call.case.events.append(
                 {"type": "tool_call", "tool": tool.name, "arguments": arguments}
             )
@@ -153,6 +156,7 @@ class _StandIns:
         # A recorded turn waited for its job, or found the job's answer among its signals.
         stand_in.isolated = tool.isolated and bool(self._situation.recording)
         if said:
+            stand_in.call_rules = []
             stand_in.state_gates = stand_in.check_gates = stand_in.authority_gates = []
             if said["type"] == "approval_requested":
                 stand_in.authority_gates = [Gate.of(lambda _: said["reason"])]
@@ -165,7 +169,7 @@ def _refusal(tool: Tool[Any, Any], said: AnyEvent) -> Refused:
     expected = said["expected"]
     if said["code"] == "mismatch":  # the agent got these as the arguments' own types
         with suppress(ValueError):
-            right = tool.input.model_validate_json(as_text(said["arguments"] | expected))
+            right = tool.arguments.load(as_text(said["arguments"] | expected))
             expected = {name: getattr(right, name) for name in expected}
     return Violation(
         said["code"], said["message"], contract=tool.name, rule=said["rule"], expected=expected
@@ -173,4 +177,5 @@ def _refusal(tool: Tool[Any, Any], said: AnyEvent) -> Refused:
 
 
 def _signature(tool: Tool[Any, Any], args: BaseModel) -> tuple[str, str]:
-    return tool.name, msgspec.json.encode(args.model_dump(mode="json"), order="sorted").decode()
+    data = msgspec.json.decode(tool.arguments.dump(args))
+    return tool.name, msgspec.json.encode(data, order="sorted").decode()

@@ -7,11 +7,12 @@ from functools import cached_property
 from typing import Any, Concatenate, Generic, ParamSpec, cast
 
 import msgspec
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from typing_extensions import TypeVar
 
 from phaseboard.blackboard.case_hash import CaseHash
 from phaseboard.blackboard.records import as_text
+from phaseboard.contracts.codec import codec_of
 from phaseboard.contracts.events import Event, StateUpdate
 from phaseboard.contracts.interrupts import Park
 from phaseboard.contracts.rules import Violation, describe, printable
@@ -82,7 +83,7 @@ class Case(Generic[Input, S]):
 
     @property
     def input_json(self) -> str:
-        """The input as stored, for code that needs only a little of a large one."""
+        """The input as stored, its secrets sealed, for code that needs a little of a large one."""
         return self.stored.input
 
     @property
@@ -193,6 +194,6 @@ class Case(Generic[Input, S]):
 
 def _parse(kind: type[R], text: str, what: str) -> R:
     try:
-        return kind.model_validate_json(text)
-    except ValidationError as error:
+        return codec_of(kind).load(text)
+    except ValueError as error:
         raise Park("unreadable", f"The stored {what} cannot be read: {describe(error)}") from None

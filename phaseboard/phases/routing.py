@@ -5,12 +5,13 @@ from datetime import timedelta
 from typing import Literal
 
 from pydantic import BaseModel
-from pydantic_core import to_json
 
 from phaseboard.blackboard.case_hash import CaseHash
+from phaseboard.contracts.codec import codec_of
 from phaseboard.contracts.errors import Error, Outage
 from phaseboard.contracts.interrupts import Park, Undo, Wait
-from phaseboard.contracts.rules import Violation, describe, enforce, printable
+from phaseboard.contracts.redaction import hide_secrets
+from phaseboard.contracts.rules import Violation, describe, enforce, printable, storable
 from phaseboard.phases.case import Case, Reason, reason_text
 from phaseboard.phases.workflow import PARK, Edge, Phase
 
@@ -39,10 +40,13 @@ def checked_result(case: Case, result: object) -> BaseModel | None:
         return None
     try:
         if kind:
-            return kind.model_validate_json(to_json(result, round_trip=True))
+            return codec_of(kind).check(result)
         message = "The phase declares no result, but its agent returned one."
     except ValueError as error:
-        message = f"The result is not a valid {kind and kind.__name__}: {describe(error)}"
+        assert kind
+        problem = codec_of(kind).hide(describe(error), result)
+        message = f"The result is not a valid {kind.__name__}: {problem}"
+        result = codec_of(kind).shown(result)
     violation = Violation(
         "result_contract", message, contract=case.current_phase, rule="type", subject=result
     )
@@ -54,9 +58,10 @@ def after_result(case: Case, result: BaseModel | None) -> Route:
     phase = case.workflow.steps[case.current_phase]
     changes = CaseHash()
     if result is not None:
-        changes.set_result(phase.name, result.model_dump_json(by_alias=True, round_trip=True))
         if isinstance(reason := result.__dict__.get("reason"), Reason):
+            reason.__dict__["message"] = hide_secrets(reason.message)  # it may quote an error
             changes.reason = reason_text(reason.code, reason.message)
+        changes.set_result(phase.name, codec_of(type(result)).dump(result))
     if case.draft:
         changes.state = case.draft
     try:
@@ -69,7 +74,7 @@ def after_result(case: Case, result: BaseModel | None) -> Route:
     if case.workflow.amount and not case.stored.amount:
         amount = case.workflow.amount(_with(case, changes))
         if amount and amount[0].is_finite():
-            changes.amount = f"{amount[0]:f} {printable(amount[1])}"
+            changes.amount = f"{amount[0]:f} {storable(amount[1])}"
     case.events += case.updates
     return Route("move", edge.to, changes=changes)
 
@@ -119,11 +124,17 @@ def _choose(phase: Phase, result: BaseModel | None) -> Edge:
 
 def _check_conditions(case: Case, edge: Edge, changes: CaseHash) -> None:
     contract = f"{case.current_phase}->{edge.to}"
-    observed = case.events if edge.observe else None
     for rules, seen in zip(
         edge.rules, (_with(case, CaseHash()), _with(case, changes)), strict=True
     ):
-        enforce(rules, seen, code="edge_contract", contract=contract, observed=observed)
+        enforce(
+            rules,
+            seen,
+            code="edge_contract",
+            contract=contract,
+            events=case.events,
+            observe=edge.observe,
+        )
 
 
 def _with(case: Case, changes: CaseHash) -> Case:

@@ -6,11 +6,22 @@ from decimal import Decimal
 from typing import Any
 
 from pydantic import BaseModel
-from pydantic_core import to_json, to_jsonable_python
+from pydantic_core import to_jsonable_python
 
+from phaseboard.contracts.core_schemas import SECRETS
 from phaseboard.contracts.errors import Outage
 from phaseboard.contracts.events import Event
-from phaseboard.contracts.rules import Violation, describe, enforce, explain, leaves, unknown_field
+from phaseboard.contracts.redaction import hide_secrets, secrets_in
+from phaseboard.contracts.rules import (
+    Rule,
+    Violation,
+    describe,
+    enforce,
+    explain,
+    leaves,
+    unknown_field,
+)
+from phaseboard.contracts.sealing import MASK
 from phaseboard.tools.call import Call
 from phaseboard.tools.tool import Gate, Tool
 
@@ -18,37 +29,39 @@ from phaseboard.tools.tool import Gate, Tool
 def check_input(tool: Tool[Any, Any], given: object, events: list[Event]) -> BaseModel:
     """A private copy of the arguments, so that nobody can change them once they have passed."""
     try:
-        args: BaseModel = tool.input.model_validate_json(to_json(given, round_trip=True))
+        args: BaseModel = tool.arguments.check(given)
         problem = _oversight(tool, given, args)
     except ValueError as error:
         problem = describe(error)
     if problem:
-        message = f"The arguments of {tool.name} are wrong: {problem}"
-        raise _violation(tool, "input_contract", "type", message, given)
-    if rules := tool.input_rules + tool.imported[0]:
-        observed = events if tool.observe else None
-        enforce(rules, args, code="input_contract", contract=tool.name, observed=observed)
+        message = f"The arguments of {tool.name} are wrong: {tool.arguments.hide(problem, given)}"
+        raise _violation(tool, "input_contract", "type", message, tool.arguments.shown(given))
+    if tool.input_rules or tool.imported[0]:
+        _enforce(tool, tool.input_rules + tool.imported[0], "input_contract", events, args)
     return args
 
 
 def check_output(tool: Tool[Any, Any], call: Call, given: object) -> Any:
+    """A private copy of what the tool returned, once it has passed the output contract."""
     try:
         for tidy in tool.normalizers:
             given = tidy(given)
-        output = tool.output.validate_json(to_json(given, round_trip=True))
+        output = tool.outputs.check(given)
     except Exception as error:
-        message = f"The output of {tool.name} is wrong: {describe(error)}"
+        message = f"The output of {tool.name} is wrong: {tool.outputs.hide(describe(error), given)}"
         raise _violation(tool, "output_contract", "type", message, call.args) from None
     if rules := tool.output_rules + tool.imported[1]:
-        observed = call.case.events if tool.observe else None
-        enforce(
-            rules, call.args, output, code="output_contract", contract=tool.name, observed=observed
-        )
+        _enforce(tool, rules, "output_contract", call.case.events, call.args, output)
     return output
 
 
 async def check_facts(tool: Tool[Any, Any], call: Call, passed: list[str]) -> None:
-    """The state gate and then the check gate. Each that passes is added to `passed`."""
+    """The rules that take the call, the state gate, and the check gate.
+
+    Each kind of gate that passes is added to `passed`.
+    """
+    if tool.call_rules:
+        _enforce(tool, tool.call_rules, "input_contract", call.case.events, call.args, call)
     for kind, gates, judge in (
         ("state", tool.state_gates, _judge_state),
         ("check", tool.check_gates, _judge_check),
@@ -58,7 +71,7 @@ async def check_facts(tool: Tool[Any, Any], call: Call, passed: list[str]) -> No
             try:
                 judge(tool, gate, call, await ask(tool, gate, call))
             except Violation as violation:
-                if not tool.observe:
+                if not (tool.observe or gate.observe):
                     raise
                 call.case.events.append(violation.event(observed=True))
                 clean = False
@@ -70,8 +83,14 @@ async def reason_to_ask(tool: Tool[Any, Any], call: Call) -> str | None:
     """The authority gate: why a person must decide this call, or None if nobody need."""
     for gate in tool.authority_gates:
         if reason := explain(await ask(tool, gate, call), gate.function):
-            return reason
+            return hide_secrets(reason, call.args)
     return None
+
+
+def _enforce(
+    tool: Tool[Any, Any], rules: list[Rule], code: str, events: list[Event], *subjects: object
+) -> None:
+    enforce(rules, *subjects, code=code, contract=tool.name, events=events, observe=tool.observe)
 
 
 def _oversight(tool: Tool[Any, Any], given: object, args: BaseModel) -> str | None:
@@ -83,10 +102,16 @@ def _oversight(tool: Tool[Any, Any], given: object, args: BaseModel) -> str | No
         isinstance(leaf, float) and not math.isfinite(leaf) for leaf in leaves(args.model_dump())
     ):
         return "every number must be finite."
+    # A model or a remote agent is shown asterisks, and may hand them back.
+    if tool.arguments.has_secrets and any(
+        each.startswith(MASK) and each in leaves(given) for each in secrets_in(args)
+    ):
+        return "a secret is given as the asterisks that stand for it. Pass the secret itself."
     return None
 
 
 async def ask(tool: Tool[Any, Any], gate: Gate, call: Call) -> Any:
+    """A gate's answer. One that raises refuses the call, unless it is an outage."""
     try:
         return await gate.ask(call)
     except Outage:
@@ -108,6 +133,9 @@ def _judge_check(tool: Tool[Any, Any], gate: Gate, call: Call, computed: object)
     if not expected or not expected.keys() <= given.keys():
         message = "A check gate must return values for one or more of the tool's arguments."
         raise _violation(tool, "gate_failed", rule, message, call.args)
+    for name, value in expected.items():  # the refusal shows the right values, but no secret
+        if isinstance(given[name], SECRETS) and not isinstance(value, (*SECRETS, type(None))):
+            expected[name] = type(given[name])(value)
     if wrong := {name: value for name, value in expected.items() if given[name] != value}:
         for name, value in wrong.items():  # no correction could ever pass
             if isinstance(value, str | float) and isinstance(given[name], Decimal):

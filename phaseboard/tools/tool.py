@@ -1,19 +1,22 @@
 """A tool: a function, with the contract and the gates that guard each call of it."""
 
+import hashlib
 import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
+from functools import partial
 from typing import Any, Generic, TypeAlias, TypedDict, TypeVar, Unpack, get_args, overload
 
 from pydantic import BaseModel
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
-from phaseboard.contracts.codec import Codec
+from phaseboard.contracts.codec import Codec, codec_of
 from phaseboard.contracts.declarations import Declaration
 from phaseboard.contracts.errors import Misconfigured
 from phaseboard.contracts.rules import Rule, Verdict, field_names, leaves, name_of, require_plain
+from phaseboard.contracts.sealing import masked
 from phaseboard.tools.call import Call
 from phaseboard.tools.limits import Limit
 from phaseboard.tools.pacing import Pace
@@ -27,6 +30,9 @@ Later: TypeAlias = T | Awaitable[T]
 # Tools and gates take the arguments and, if they want it, the call.
 Function: TypeAlias = Callable[[Args], T] | Callable[[Args, Call[Args]], T]
 Expected: TypeAlias = Mapping[str, Any] | BaseModel
+OutputRule: TypeAlias = Callable[[Args, Output], Verdict]
+# What a guard's decorator gives when it is called with options.
+Adder: TypeAlias = Callable[[T], Callable[..., Any]]
 
 MAX_ISOLATED_SECONDS = 86_400
 MIN_MEMORY_MB = 32  # a thread's stack counts too
@@ -58,10 +64,12 @@ class Gate:
     name: str
     function: Callable[..., Any]
     ask: Callable[[Call[Any]], Awaitable[Any]]
+    # What it would refuse is logged, and passes.
+    observe: bool = False
 
     @classmethod
-    def of(cls, function: Callable[..., Any]) -> "Gate":
-        return cls(name_of(function), function, _taking_call(function))
+    def of(cls, function: Callable[..., Any], observe: bool = False) -> "Gate":
+        return cls(name_of(function), function, _taking_call(function), observe)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -97,7 +105,7 @@ class Tool(Generic[Args, Output]):
     # In place of those two, a pace that it shares with other tools and with jobs.
     pace: Pace | None = None
     approval_expires: timedelta = timedelta(days=7)
-    # Log what breaks its rules and its state and check gates, but let the call through.
+    # Its one rule, gate or imported contract only observes. Of several, each says so itself.
     observe: bool = False
     # `phaseboard jobs` runs it in a process of its own, killed at `timeout`, with this memory.
     isolated: bool = False
@@ -113,7 +121,7 @@ class Tool(Generic[Args, Output]):
         self.read_only |= self.deterministic
         self.idempotent |= self.local or self.read_only
         self.input, returns = self._types()
-        self.arguments: Codec[Args] = Codec(self.input)
+        self.arguments: Codec[Args] = codec_of(self.input)
         self.outputs: Codec[Output] = Codec(returns)
         self.output = self.outputs.adapter
         self.argument_names = field_names(self.input)
@@ -149,14 +157,29 @@ class Tool(Generic[Args, Output]):
         if unknown := set(self.key) - self.input.model_fields.keys():
             raise self._wrong(f"has no argument {min(unknown)!r} to use in its key.")
 
-    def require(self, test: Callable[[Args], Verdict]) -> Callable[[Args], Verdict]:
-        """A rule across the fields of the arguments."""
-        self.input_rules.append(Rule.of(test))
+    @overload
+    def require(self, test: Function[Args, Verdict]) -> Callable[..., Verdict]: ...
+    @overload
+    def require(self, *, observe: bool) -> Adder[Function[Args, Verdict]]: ...
+    def require(self, test: Any = None, *, observe: bool = False) -> Any:
+        """A rule on the arguments, which may also take the call. Its no is final.
+
+        With `@pay.require(observe=True)`, what this one rule would refuse is logged and passes.
+        """
+        if test is None:
+            return partial(self.require, observe=observe)
+        (self.call_rules if _takes_call(test) else self.input_rules).append(Rule.of(test, observe))
         return test
 
-    def ensure(self, test: Callable[[Args, Output], Verdict]) -> Callable[[Args, Output], Verdict]:
-        """A rule on the output, given the arguments."""
-        self.output_rules.append(Rule.of(test))
+    @overload
+    def ensure(self, test: OutputRule[Args, Output]) -> OutputRule[Args, Output]: ...
+    @overload
+    def ensure(self, *, observe: bool) -> Adder[OutputRule[Args, Output]]: ...
+    def ensure(self, test: Any = None, *, observe: bool = False) -> Any:
+        """A rule on the output, given the arguments. `observe` is as for `require`."""
+        if test is None:
+            return partial(self.ensure, observe=observe)
+        self.output_rules.append(Rule.of(test, observe))
         return test
 
     def normalize(self, tidy: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -164,14 +187,28 @@ class Tool(Generic[Args, Output]):
         self.normalizers.append(require_plain(tidy))
         return tidy
 
-    def state_gate(self, gate: Function[Args, Later[Verdict]]) -> Callable[..., Later[Verdict]]:
-        """True if the data that the call rests on is still fresh."""
-        self.state_gates.append(Gate.of(gate))
+    @overload
+    def state_gate(self, gate: Function[Args, Later[Verdict]]) -> Callable[..., Later[Verdict]]: ...
+    @overload
+    def state_gate(self, *, observe: bool) -> Adder[Function[Args, Later[Verdict]]]: ...
+    def state_gate(self, gate: Any = None, *, observe: bool = False) -> Any:
+        """True if the data that the call rests on is still fresh. `observe` is as for `require`."""
+        if gate is None:
+            return partial(self.state_gate, observe=observe)
+        self.state_gates.append(Gate.of(gate, observe))
         return gate
 
-    def check_gate(self, gate: Function[Args, Later[Expected]]) -> Callable[..., Later[Expected]]:
-        """The values that plain code computes for some or all of the arguments."""
-        self.check_gates.append(Gate.of(gate))
+    @overload
+    def check_gate(
+        self, gate: Function[Args, Later[Expected]]
+    ) -> Callable[..., Later[Expected]]: ...
+    @overload
+    def check_gate(self, *, observe: bool) -> Adder[Function[Args, Later[Expected]]]: ...
+    def check_gate(self, gate: Any = None, *, observe: bool = False) -> Any:
+        """The right values of some or all of the arguments. `observe` is as for `require`."""
+        if gate is None:
+            return partial(self.check_gate, observe=observe)
+        self.check_gates.append(Gate.of(gate, observe))
         return gate
 
     def authority_gate(self, gate: Function[Args, Later[Verdict]]) -> Callable[..., Later[Verdict]]:
@@ -225,12 +262,38 @@ class Tool(Generic[Args, Output]):
     def key_of(self, args: Args) -> str:
         """The part of a call's key that comes from its arguments."""
         named = self.input.model_fields if self.read_only else self.key
-        return to_json([getattr(args, field) for field in named]).decode() if named else ""
+        if not named:
+            return ""
+        values = [getattr(args, name) for name in named]
+        if self.arguments.has_secrets or self.arguments.has_sets:
+            stored = from_json(self.arguments.dump(args))
+            for number, name in enumerate(named):
+                part = stored.get(self.input.model_fields[name].serialization_alias or name)
+                if masked(text := to_json(part).decode()) != text:
+                    values[number] = f"secret-{hashlib.sha256(text.encode()).hexdigest()[:32]}"
+                elif isinstance(values[number], set | frozenset):
+                    values[number] = part
+        return to_json(values).decode()
+
+    def observed(self) -> list[str]:
+        """What of it only observes, such as "the input rule accounts_differ"."""
+        if self.observe:
+            return ["the tool"]
+        return [f"the {kind} {each.name}" for kind, each in self.refusers() if each.observe]
+
+    def refusers(self) -> list[tuple[str, Rule | Gate]]:
+        """Each of its own rules and gates that can refuse a call, with its kind."""
+        return [
+            *(("input rule", rule) for rule in (*self.input_rules, *self.call_rules)),
+            *(("state gate", gate) for gate in self.state_gates),
+            *(("check gate", gate) for gate in self.check_gates),
+            *(("output rule", rule) for rule in self.output_rules),
+        ]
 
     def guards(self) -> list[tuple[str, Callable[..., Any]]]:
         """Each function that a call passes through, with its kind, in their order."""
         return [
-            *(("input rule", rule.test) for rule in self.input_rules),
+            *(("input rule", rule.test) for rule in (*self.input_rules, *self.call_rules)),
             *(("state gate", gate.function) for gate in self.state_gates),
             *(("check gate", gate.function) for gate in self.check_gates),
             *(("authority gate", gate.function) for gate in self.authority_gates),
@@ -303,10 +366,14 @@ def batch_tool(
     return lambda function: Tool(function=function, batch=True, **options)
 
 
-def _taking_call(function: Callable[..., Any]) -> Callable[[Any], Awaitable[Any]]:
-    run = as_async(function)
+def _takes_call(function: Callable[..., Any]) -> bool:
     # A further parameter with a default, as `partial` leaves, is the function's own business.
     second = list(inspect.signature(function).parameters.values())[1:2]
-    if any(each.default is each.empty or each.name == "call" for each in second):
+    return any(each.default is each.empty or each.name == "call" for each in second)
+
+
+def _taking_call(function: Callable[..., Any]) -> Callable[[Any], Awaitable[Any]]:
+    run = as_async(function)
+    if _takes_call(function):
         return lambda call: run(call.args, call)
     return lambda call: run(call.args)

@@ -13,8 +13,8 @@ from functools import cache, partial
 from typing import Any
 
 import msgspec
-from pydantic import BaseModel, ValidationError
-from pydantic_core import from_json, to_json, to_jsonable_python
+from pydantic import BaseModel
+from pydantic_core import from_json, to_jsonable_python
 
 from phaseboard.agents.llm.gateway import Gateway
 from phaseboard.agents.llm.masking import Mask
@@ -31,8 +31,11 @@ from phaseboard.agents.llm.messages import (
 )
 from phaseboard.agents.llm.prompt import Prompt
 from phaseboard.blackboard.records import as_text
+from phaseboard.contracts.codec import codec_of
 from phaseboard.contracts.errors import Refused
-from phaseboard.contracts.rules import Verdict, Violation, describe, explain
+from phaseboard.contracts.redaction import hide_secrets
+from phaseboard.contracts.rules import Verdict, Violation, describe, explain, printable
+from phaseboard.contracts.sealing import masked
 from phaseboard.phases.case import Case
 from phaseboard.storage.database import Database
 from phaseboard.tools.executor import Tools
@@ -80,6 +83,8 @@ class Step(msgspec.Struct, omit_defaults=True):
     hidden: dict[str, str] = {}
     answer: Answer | None = None
     result: Any = None
+    # The result as stored, where a tool gave it: the model's view of it lacks its secrets.
+    finished: str = ""
     confidence: float | None = None
     failure: tuple[str, str] | None = None
 
@@ -120,7 +125,10 @@ class Conversation:
             if step.failure:
                 raise GaveUp(*step.failure)
             if step.confidence is not None:
-                return self.result.model_validate_json(self._revealed(step.result)), step.confidence
+                codec = codec_of(self.result)
+                if step.finished:
+                    return codec.load(step.finished), step.confidence
+                return codec.check(self._mask.reveal(step.result)), step.confidence
             if answer:
                 self._exchanges.append(Exchange(answer, step.outcomes, step.changed))
                 if not self._live:
@@ -173,30 +181,34 @@ class Conversation:
         if number >= MAX_CALLS_PER_ANSWER:
             raise Refused("too_many_calls", f"Make at most {MAX_CALLS_PER_ANSWER} calls at a time.")
         if call.tool != RESULT_TOOL:
-            proposed = await self._call(call)
+            proposed, shown = await self._run(call)
             if call.tool != self.finish:
-                return proposed
+                return shown
         elif self.finish:
             raise self._refusal("no_result", "finish", f"Finish by calling {self.finish}.")
         else:
-            proposed = self._arguments(call)
+            proposed = shown = self._arguments(call)
         try:
-            result = self.result.model_validate_json(to_json(proposed))
-        except ValidationError as error:
+            result = codec_of(self.result).check(proposed)
+        except ValueError as error:
             message = f"The result is not a valid {self.result.__name__}: {describe(error)}"
             raise self._refusal("result_contract", "type", message) from None
         step.confidence = await self._verify(result)
-        return proposed
+        if self.finish:
+            step.finished = codec_of(self.result).dump(result)
+        return shown
 
     async def _call(self, call: ToolCall) -> Any:
+        return (await self._run(call))[1]
+
+    async def _run(self, call: ToolCall) -> tuple[Any, Any]:
+        """The tool's output, and what the model may see of it."""
         if call.tool not in self._offered and call.tool in self._case.approved_tools:
             raise self._refusal("not_offered", "whitelist", f"{call.tool} may not be called now.")
         output = await self._tools.call(call.tool, self._arguments(call))
-        shown = self._offered[call.tool].output.dump_python(
-            output, mode="json", by_alias=True, round_trip=True
-        )
+        shown = from_json(masked(self._offered[call.tool].outputs.dump(output)))
         self._saw(call.tool, shown)
-        return shown
+        return output, shown
 
     async def _verify(self, result: BaseModel) -> float:
         confidence = 1.0
@@ -213,7 +225,7 @@ class Conversation:
         try:
             return CallAnswer(self._mask.hide(await work))
         except Refused as refusal:
-            said = {"refused": refusal.code, "message": refusal.message}
+            said = {"refused": refusal.code, "message": hide_secrets(refusal.message)}
             if expected := getattr(refusal, "expected", None):
                 said["expected"] = to_jsonable_python(expected, fallback=repr)
             return CallAnswer(self._mask.hide(said), refused=True)
@@ -246,16 +258,15 @@ class Conversation:
         except ValueError as error:
             raise self._refusal("malformed", "json", f"That is not JSON: {error}.") from None
 
-    def _revealed(self, data: Any) -> bytes:
-        return to_json(self._mask.reveal(data))
-
     def _saw(self, tool: str, output: Any) -> None:
         self.evidence.outputs.setdefault(tool, []).append(output)
 
     def _refusal(self, code: str, rule: str, message: str) -> Violation:
         """A refusal of our own, which the executor has not logged."""
         violation = Violation(code, message, contract=self._case.current_phase, rule=rule)
-        self._case.events.append(violation.event() | {"message": self._mask.hide(message[:1000])})
+        self._case.events.append(
+            violation.event() | {"message": self._mask.hide(printable(message))}
+        )
         return violation
 
 

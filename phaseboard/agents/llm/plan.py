@@ -6,13 +6,14 @@ from functools import partial
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from phaseboard.agents.llm.agent import ModelAgent
 from phaseboard.agents.llm.conversation import Evidence, schema_of
 from phaseboard.agents.llm.messages import GaveUp
+from phaseboard.contracts.codec import parts_of
 from phaseboard.contracts.errors import Misconfigured, Refused
-from phaseboard.contracts.rules import Verdict, describe_invalid
+from phaseboard.contracts.rules import Verdict, describe_invalid, printable
 from phaseboard.phases.case import Case
 from phaseboard.tools import gates
 from phaseboard.tools.executor import Tools
@@ -144,16 +145,16 @@ async def _execute(steps: list[Step], tools: Tools, scope: str) -> Any:
     outputs: list[Any] = []
 
     async def run(step: Step) -> dict[str, Any]:
-        linked = {link.argument: outputs[link.step - 1][link.field] for link in step.links}
+        linked = {to.argument: parts_of(outputs[to.step - 1])[to.field] for to in step.links}
         try:
             output = await tools.call(step.tool, step.arguments | linked)
         except Refused as refusal:
-            return {"refused": f"The plan's {step.tool} was refused: {refusal.message}"}
-        return {"output": known[step.tool].output.dump_python(output, mode="json", by_alias=True)}
+            return {"refused": f"The plan's {step.tool} was refused: {printable(refusal.message)}"}
+        return {"output": from_json(known[step.tool].outputs.dump(output))}
 
     for number, step in enumerate(steps, 1):
         outcome = await tools.remember(f"{scope}/{number}", partial(run, step))
         if "refused" in outcome:
             raise GaveUp("plan_failed", outcome["refused"])
-        outputs.append(outcome["output"])
+        outputs.append(known[step.tool].outputs.load(to_json(outcome["output"])))
     return outputs[-1]
