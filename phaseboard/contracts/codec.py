@@ -293,7 +293,7 @@ def _may_hold_secret(annotation: Any) -> bool:
 
 
 def _validator_ids(nodes: list[Node]) -> Iterator[int]:
-    return (id(function) for node in nodes for function in core_schemas.validators_of(node))
+    return filter(None, map(core_schemas.validator_id, nodes))
 
 
 def _contains(dumped: Any, stored: Any) -> bool:

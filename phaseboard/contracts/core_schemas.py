@@ -1,6 +1,6 @@
 """Reads and rewrites the schemas from which pydantic builds its validators and serializers."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from typing import Any
 
 from pydantic import Secret, SecretBytes, SecretStr
@@ -45,18 +45,20 @@ def nodes(schema: Any) -> list[Node]:
     return found
 
 
-def validators_of(node: Node) -> Iterator[Any]:
-    """The user's code that runs at this node as a value is validated, and so may change it."""
+def validator_id(node: Node) -> int | None:
+    """Names the user's code that runs at this node as a value is validated, if there is any."""
     if node["type"].startswith("function-"):
         function = node["function"]["function"]
         makes_secret = isinstance(function, type) and issubclass(function, SECRETS)
-        if _is_users(function) and not makes_secret:
-            yield function
-    elif node["type"] == "model":
-        if node.get("post_init") and _is_users(node["cls"].model_post_init):
-            yield node["cls"].model_post_init
-        if node.get("custom_init") and _is_users(node["cls"].__init__):
-            yield node["cls"].__init__
+        # One function may serve several fields, so this is the id of its place.
+        return id(node["function"]) if _is_users(function) and not makes_secret else None
+    if node["type"] == "model":
+        kind = node["cls"]
+        if _is_users(kind.model_post_init) or (
+            node.get("custom_init") and _is_users(kind.__init__)
+        ):
+            return id(kind)
+    return None
 
 
 def serialized_by_user(node: Node) -> bool:
@@ -65,7 +67,7 @@ def serialized_by_user(node: Node) -> bool:
 
 def without(node: Node, dropped: Collection[int]) -> Node:
     """The node without the validators that have these ids."""
-    if not any(id(function) in dropped for function in validators_of(node)):
+    if validator_id(node) not in dropped:
         return node
     if node["type"] == "model":
         return {key: part for key, part in node.items() if key not in ("post_init", "custom_init")}

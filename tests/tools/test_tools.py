@@ -123,13 +123,13 @@ def test_a_gate_that_raises_or_gives_no_clear_yes_stops_the_call(open_board, kin
 
 
 def test_observing_logs_rules_and_gates_but_never_relaxes_whitelist_or_authority(open_board):
-    pay, paid = payer(observe=True)
+    pay, paid = payer()
     other, paid_otherwise = payer(name="other", observe=True)
-    pay.require(lambda args: False)
-    pay.state_gate(lambda args: False)
-    pay.check_gate(lambda args: {"amount": 0})
+    pay.require(observe=True)(lambda args: False)
+    pay.state_gate(observe=True)(lambda args: False)
+    pay.check_gate(observe=True)(lambda args: {"amount": 0})
     pay.authority_gate(lambda args, limit=100: args.amount < limit)
-    pay.ensure(lambda args, output: False)
+    pay.ensure(observe=True)(lambda args, output: False)
 
     async def act(case, tools):
         return await tools.call(case.input.memo or "pay", case.input)
