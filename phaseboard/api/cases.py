@@ -133,10 +133,14 @@ async def get_case(
 
 @router.get(CASE + "/events", response_model=answers.Events)
 async def case_events(
-    request: Request, caller: Annotated[Caller, allowed(cases.case_events)], name: str, id: str
+    request: Request,
+    caller: Annotated[Caller, allowed(cases.case_events)],
+    name: str,
+    id: str,
+    cursor: Filter = None,
 ) -> Response:
-    events = await cases.case_events(engine_of(request), caller, name, id)
-    return JsonResponse(answers.Events(events=events))
+    page = await cases.case_events(engine_of(request), caller, name, id, cursor)
+    return JsonResponse(answers.Events(events=page.items, next=page.next))
 
 
 @router.post(CASE + "/cancel", status_code=202, response_model=answers.Case)

@@ -8,7 +8,7 @@ from phaseboard.blackboard.tables import ApprovalRow, approvals, cases
 from phaseboard.contracts.errors import Conflict, NotFound
 from phaseboard.contracts.events import Decided, Decision
 from phaseboard.storage import rows
-from phaseboard.storage.paging import Page
+from phaseboard.storage.paging import Page, select_page
 
 _WITH_SUBMITTER = sa.select(approvals, cases.c.submitted_by).join(
     cases, cases.c.key == approvals.c.key
@@ -49,8 +49,10 @@ def list_open(conn: sa.Connection, key: str | None, limit: int, skip: int) -> Pa
     query = _WITH_SUBMITTER.where(approvals.c.state == "open")
     if key:
         query = query.where(approvals.c.key == key)
-    query = query.order_by(approvals.c.asked_ms, approvals.c.id).limit(limit + 1).offset(skip)
-    return Page.cut(rows.select(conn, Request, query), limit, lambda _: str(skip + limit))
+    query = query.order_by(approvals.c.asked_ms, approvals.c.id).offset(skip)
+    large = [approvals.c.arguments, approvals.c.reason, approvals.c.call_key]
+    found, more = select_page(conn, Request, query, limit, large)
+    return Page(found, str(skip + len(found)) if more else None)
 
 
 def get_open(conn: sa.Connection, approval_id: str, now_ms: int) -> Request:

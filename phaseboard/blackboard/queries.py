@@ -1,24 +1,32 @@
 """Finds and sums cases in SQL, for any workflow, at a cost that does not grow with the archive."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
 from phaseboard.blackboard import totals
 from phaseboard.blackboard.records import INITIAL, CaseKey
-from phaseboard.blackboard.tables import CaseRow, cases, facts, labels
+from phaseboard.blackboard.tables import CaseProgress, CaseRow, audit, cases, facts, labels
 from phaseboard.contracts.errors import Invalid
 from phaseboard.contracts.statuses import Status
 from phaseboard.storage import rows
-from phaseboard.storage.paging import Page, page_by_key, read_time_cursor, time_cursor
+from phaseboard.storage.paging import (
+    Page,
+    how_many_fit,
+    page_by_key,
+    read_time_cursor,
+    size_of,
+    time_cursor,
+)
 from phaseboard.storage.rows import R
 
 Group = tuple[str, str, Status]  # workflow, phase, status
 Walk = list[tuple[sa.Table, sa.ColumnElement[bool]]]  # stretches of one index
+Row = TypeVar("Row", bound=CaseProgress)
 
 # This many cases can be read and sorted in a moment.
 FEW = 5000
@@ -60,18 +68,48 @@ def search(conn: sa.Connection, wanted: Search) -> Page[CaseRow]:
 
     page = search(conn, Search("order", labels={"customer": "c7"}, limit=5))
     """
-    found = [
-        row
-        for query in _queries(conn, wanted)
-        for row in rows.select(conn, CaseRow, query.limit(wanted.limit + 1))
-    ]
+    return search_as(conn, CaseRow, wanted)
+
+
+def search_as(conn: sa.Connection, kind: type[Row], wanted: Search) -> Page[Row]:
+    """Like `search`, with only the columns of `kind`. Without inputs, more rows fit on a page."""
+    page = search_ids(conn, wanted)
+    size = size_of(conn, *_large_columns(kind))
+    count = how_many_fit(_sizes(conn, wanted.workflow, page.items, size))
+    keys = [CaseKey(wanted.workflow, each).text for each in page.items[:count]]
+    found = {row.key: row for row in rows.load(conn, kind, cases.c.key, keys)}
+    cursor = cursor_after(conn, keys[-1]) if count < len(page.items) else page.next
+    return Page([found[key] for key in keys], cursor)
+
+
+def search_ids(conn: sa.Connection, wanted: Search) -> Page[str]:
+    found: list[tuple[int, str]] = []
+    for query in _queries(conn, wanted):
+        case = query.selected_columns
+        brief = query.with_only_columns(case.accepted_us, case.key, maintain_column_froms=True)
+        found += [(at, key) for at, key in conn.execute(brief.limit(wanted.limit + 1))]
     if wanted.id_prefix:
-        found.sort(key=lambda row: row.key)
+        found.sort(key=lambda row: row[1])
     else:
-        found.sort(key=lambda row: (row.accepted_us, row.key), reverse=True)
-    page = Page.cut(found, wanted.limit, lambda row: time_cursor(row.accepted_us, row.key))
+        found.sort(reverse=True)
+    page = Page.cut(found, wanted.limit, lambda last: time_cursor(*last))
     # A case that moved between two of the queries was found twice.
-    return Page(list({row.key: row for row in page.items}.values()), page.next)
+    return Page(list(dict.fromkeys(CaseKey.parse(key).id for _, key in page.items)), page.next)
+
+
+def cursor_after(conn: sa.Connection, key: str) -> str:
+    """For a page of `search_ids` or `oldest_first` that ends early, with this case."""
+    at = conn.execute(sa.select(cases.c.accepted_us).where(cases.c.key == key)).scalar_one()
+    return time_cursor(at, key)
+
+
+def readable_at_once(conn: sa.Connection, workflow: str, ids: Sequence[str]) -> int:
+    """How many of these cases take a page's bytes to read. None outgrows its input and history."""
+    history = sa.select(sa.func.sum(size_of(conn, audit.c.entries))).where(
+        audit.c.key == cases.c.key
+    )
+    size = size_of(conn, cases.c.input) + sa.func.coalesce(history.scalar_subquery(), 0)
+    return how_many_fit(_sizes(conn, workflow, ids, size))
 
 
 def oldest_first(
@@ -115,7 +153,8 @@ def page_of_cases(
     """
     start = CaseKey(workflow, "").text
     query = sa.select(cases).where(cases.c.key < start + "\U0010ffff", *conditions)
-    return page_by_key(conn, kind, query, cases.c.key, cursor or start, limit)
+    large = _large_columns(kind)
+    return page_by_key(conn, kind, query, cases.c.key, cursor or start, limit, large=large)
 
 
 def installation_id(conn: sa.Connection) -> str:
@@ -157,6 +196,25 @@ def unplaced(workflow: str) -> Group:
 def in_group(group: Group) -> sa.ColumnElement[bool]:
     workflow, phase, status = group
     return (cases.c.workflow == workflow) & (cases.c.phase == phase) & (cases.c.status == status)
+
+
+def _large_columns(kind: type[R]) -> list[sa.Column[str]]:
+    return [
+        cases.c[name] for name in ("input", "reason", "problem") if name in kind.__struct_fields__
+    ]
+
+
+def _sizes(
+    conn: sa.Connection, workflow: str, ids: Sequence[str], size: sa.ColumnElement[int]
+) -> Iterator[int]:
+    """In growing steps, since SQLite reads a value to measure it, and the first may be enough."""
+    step = 50
+    while ids:
+        keys = [CaseKey(workflow, each).text for each in ids[:step]]
+        query = sa.select(cases.c.key, size).where(rows.among(conn, cases.c.key, keys))
+        sizes = {row.key: row[1] for row in conn.execute(query)}
+        yield from (sizes.get(key, 0) for key in keys)
+        ids, step = ids[step:], step * 4
 
 
 def _queries(conn: sa.Connection, wanted: Search) -> Iterator[sa.Select[Any]]:

@@ -62,9 +62,10 @@ class Outcomes(TypedDict):
 
 
 class Events(TypedDict):
-    """A case's audit log, oldest first. Each has `at`, `actor`, `type` and that type's fields."""
+    """A page of a case's audit log, oldest first. Each has `at`, `actor`, `type` and its fields."""
 
     events: list[Json]
+    next: str | None
 
 
 class Summary(TypedDict):

@@ -63,7 +63,7 @@ class Client(ShopCalls):
 
         [event["type"] for event in client.events("c7", workflow="claim")]
         """
-        return list(self.request("GET", _cases(workflow, id, "events"))["events"])
+        return list(self.pages(_cases(workflow, id, "events"), "events"))
 
     def cancel(self, id: str, *, workflow: str | None = None) -> Json:
         """Send a case along its undo edge. Raises Conflict if it is too late.

@@ -27,7 +27,7 @@ from phaseboard.client.order_answers import (
     ShipTo,
     Stock,
 )
-from phaseboard.contracts.errors import Outage
+from phaseboard.contracts.errors import Invalid, Outage
 
 Amount = Decimal | str | int
 
@@ -146,8 +146,14 @@ class ShopCalls(Connection):
 
         totals = {order["id"]: order["total"] for order in client.lookup_orders(["1001", "1002"])}
         """
-        body = given(ids=list(ids), wait=wait)
-        return list(self._post(path("orders", "lookup"), body)["orders"])
+        ids = list(ids)
+        try:
+            return list(self._post(path("orders", "lookup"), given(ids=ids, wait=wait))["orders"])
+        except Invalid as error:
+            if error.code != "too_large" or len(ids) < 2:
+                raise
+        half = len(ids) // 2
+        return self.lookup_orders(ids[:half], wait=wait) + self.lookup_orders(ids[half:], wait=wait)
 
     def orders(self, **filters: str | int | None) -> Iterator[Order]:
         """Newest first, by `phase`, `status`, `customer`, `sku` or `q`, `limit` to a page.

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from phaseboard.blackboard import queries
 from phaseboard.blackboard.records import INITIAL
-from phaseboard.blackboard.tables import CaseRow, cases, flows
+from phaseboard.blackboard.tables import CaseProgress, cases, flows
 from phaseboard.dashboard import panels
 from phaseboard.dashboard.layout import TALL, WIDE, Link, lay_out
 from phaseboard.dashboard.overview import read_overview
@@ -53,7 +53,7 @@ class Figures:
     amounts: dict[str, dict[str, Decimal]]  # by phase, then unit
     oldest: dict[str, int]
     flow: Flow
-    recent: list[CaseRow]
+    recent: list[CaseProgress]
 
 
 @operation(READ)
@@ -67,7 +67,8 @@ async def read_figures(
 
     def read(conn: sa.Connection) -> Figures:
         flow = _flow(conn, workflow, *SPANS[span], engine.now_ms())
-        recent = queries.search(conn, queries.Search(workflow.name, limit=RECENT_CASES)).items
+        newest = queries.Search(workflow.name, limit=RECENT_CASES)
+        recent = queries.search_as(conn, CaseProgress, newest).items
         return Figures(counts, sums.amounts, _oldest(conn, workflow.name, sums), flow, recent)
 
     return await engine.read(read)

@@ -67,17 +67,21 @@ async def show_cases(visit: Visit, name: str) -> View:
 @pages.get("/cases/{name:text}/{id:text}", get_case)
 async def show_case(visit: Visit, name: str, id: str) -> View:
     engine, caller = visit.engine, visit.caller
-    events = await case_events(engine, caller, name, id)
+    story, page = timeline.Timeline(), await case_events(engine, caller, name, id)
+    story.add(page.items)
+    while page.next:
+        page = await case_events(engine, caller, name, id, page.next)
+        story.add(page.items)
     case, overview = await get_case(engine, caller, name, id), await read_overview(visit)
     approval = next(iter((await list_approvals(engine, caller, case.key)).items), None)
-    erased = any(event["type"] == "erased" for event in events)
+    erased = "erased" in story.types
     context = {
         "overview": overview,
         "case": case,
         "approval": approval,
         "erased": erased,
         "why": timeline.why(case, engine.app, overview, approval),
-        "steps": timeline.timeline(events),
+        "steps": story.steps(),
         "entered_ms": case.stored.entered_ms,
         "deadline_ms": case.stored.deadline_ms,
         "input": decoded(case.input_json),

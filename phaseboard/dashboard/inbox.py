@@ -18,6 +18,7 @@ from phaseboard.dashboard.overview import read_overview
 from phaseboard.dashboard.site import Done, Pages, View, Visit
 from phaseboard.engine import approvals
 from phaseboard.engine.interventions import cancel_case, retry_case
+from phaseboard.phases.case import Case
 
 pages = Pages()
 
@@ -46,11 +47,12 @@ async def show_inbox(visit: Visit) -> View:
         parked += (await search_cases(engine, caller, wanted, catch_up=False)).items
     sections = panels.render(visit, overview.inbox_panels)
     is_empty = not (overview.inbox_total or sections)
+    cards = await _cards(visit, page.items)
     context = {
         "overview": overview,
-        "cards": await _cards(visit, page.items),
+        "cards": cards,
         "skip": skip,
-        "page_size": SHOWN_APPROVALS,
+        "next_skip": skip + len(cards) if page.next or len(cards) < len(page.items) else None,
         "parked": parked,
         "sections": sections,
         "is_empty": is_empty,
@@ -92,14 +94,21 @@ async def retry_or_cancel(visit: Visit, action: str) -> Done:
 
 
 async def _cards(visit: Visit, requests: Sequence[Approval]) -> list[ApprovalCard]:
-    cards = [ApprovalCard(each) for each in requests]
+    """One for each request, up to the first whose case does not fit on the page."""
+    found: dict[tuple[str, str], Case] = {}
     for name in visit.engine.app.workflows:
-        by_id = {c.approval["case_id"]: c for c in cards if c.approval["workflow"] == name}
-        for case in await get_cases(visit.engine, visit.caller, name, list(by_id)):
-            card = by_id[case.id]
+        ids = [each["case_id"] for each in requests if each["workflow"] == name]
+        found |= {(name, c.id): c for c in await get_cases(visit.engine, visit.caller, name, ids)}
+    cards = []
+    for each in requests:
+        card, name = ApprovalCard(each), each["workflow"]
+        if case := found.get((name, each["case_id"])):
             card.amount = case.amount
             card.grounds = await panels.fill(visit, "approval", name, case=case)
             card.input = None if card.grounds else decoded(case.input_json)
+        elif name in visit.engine.app.workflows:
+            break
+        cards.append(card)
     return cards
 
 

@@ -6,9 +6,10 @@ import sqlalchemy as sa
 
 from phaseboard.blackboard import queries
 from phaseboard.blackboard.queries import Search
-from phaseboard.blackboard.tables import CaseRow, labels
+from phaseboard.blackboard.tables import CaseProgress, labels
 from phaseboard.engine.access import READ, Caller, operation
 from phaseboard.engine.engine import Engine
+from phaseboard.engine.listing import first_cases
 from phaseboard.phases.case import Case
 from phaseboard.storage.paging import Page
 
@@ -18,22 +19,24 @@ MAX_LABEL_NAMES = 6
 @operation(READ)
 async def search_cases(
     engine: Engine, caller: Caller, wanted: Search, *, catch_up: bool = True
-) -> Page[CaseRow]:
+) -> Page[CaseProgress]:
     """The cases that fit, as rows for `ui.case_table`. It is cheaper than `list_cases`.
 
         page = await search_cases(visit.engine, visit.caller, Search("claim", status="parked"))
 
     Without `catch_up` it does not ask Redis at all, and finds what has been archived so far.
     """
-    return await (engine.search(wanted) if catch_up else engine.read(queries.search, wanted))
+    if catch_up:
+        await engine.catch_up(roughly=True)
+    return await engine.read(queries.search_as, CaseProgress, wanted)
 
 
 @operation(READ)
 async def get_cases(
     engine: Engine, caller: Caller, workflow: str, ids: Sequence[str]
 ) -> list[Case]:
-    """Those that exist."""
-    return await engine.cases(workflow, ids)
+    """Those that exist, or as many of the first as fit on a page."""
+    return (await first_cases(engine, workflow, ids))[0]
 
 
 @operation(READ)

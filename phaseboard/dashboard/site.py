@@ -52,7 +52,7 @@ class View:
         1250|money("USD"), 90000|duration, case.key|case_url, now|moment (a datetime in `zone`).
 
     Macros, which a panel gets with `{% import "parts.html" as ui with context %}`:
-        ui.case_table(rows)          `CaseRow`s, each with its link and status
+        ui.case_table(rows)          rows from `search_cases`, each with its link and status
         ui.status(row)               the status of one, as a pill
         ui.facts(value)              any JSON, as names and values
         ui.when(at)                  a time, from milliseconds or ISO 8601

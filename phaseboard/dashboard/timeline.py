@@ -1,8 +1,11 @@
 """A case in words: why it is where it is, and its events as the steps of a timeline."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+import msgspec
 
 from phaseboard.client.answers import Approval
 from phaseboard.contracts.events import AnyEvent
@@ -12,6 +15,8 @@ from phaseboard.engine.app import App
 from phaseboard.phases.case import Case
 
 MAX_STEPS = 400
+# An event of more than the first is shown in full only while such events add up to the second.
+SMALL_EVENT_BYTES, LARGE_EVENTS_BYTES = 4000, 1_000_000
 
 _SAID_ELSEWHERE = {"type", "at", "actor", "message"}
 # An event's title, which may name its fields, and its tone. Others are named after their type.
@@ -70,13 +75,32 @@ def why(case: Case, app: App, overview: Overview, approval: Approval | None) -> 
     return f"It is queued in {phase} for the {assignment.agent} agent."
 
 
-def timeline(events: Sequence[AnyEvent]) -> list[Step]:
-    """A long history keeps its beginning and its end."""
-    if (extra := len(events) - MAX_STEPS) <= 0:
-        return list(map(_step, events))
-    half = MAX_STEPS // 2
-    gap = Step(events[half]["at"], "", f"{extra:,} more events, which the API lists", "plain")
-    return [*map(_step, events[:half]), gap, *map(_step, events[-half:])]
+class Timeline:
+    """Takes a case's events, page by page. A long history keeps its beginning and its end."""
+
+    def __init__(self) -> None:
+        self.types: set[str] = set()
+        self._first: list[Step] = []
+        self._last = deque[Step](maxlen=MAX_STEPS // 2)
+        self._count, self._room_bytes = 0, LARGE_EVENTS_BYTES
+
+    def add(self, events: Sequence[AnyEvent]) -> None:
+        for event in events:
+            step = _step(event)
+            if (size := len(msgspec.json.encode(event))) > max(SMALL_EVENT_BYTES, self._room_bytes):
+                step.text = step.text and str(step.text)[:SMALL_EVENT_BYTES]
+                step.data = {"details": {"left out": f"{size:,} bytes, which the API lists"}}
+            elif size > SMALL_EVENT_BYTES:
+                self._room_bytes -= size
+            (self._first if self._count < MAX_STEPS // 2 else self._last).append(step)
+            self._count += 1
+            self.types.add(event["type"])
+
+    def steps(self) -> list[Step]:
+        if (extra := self._count - MAX_STEPS) <= 0:
+            return [*self._first, *self._last]
+        gap = Step(self._first[-1].at, "", f"{extra:,} more events, which the API lists", "plain")
+        return [*self._first, gap, *self._last]
 
 
 def _step(event: AnyEvent) -> Step:

@@ -8,6 +8,7 @@ import msgspec
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
+from phaseboard.blackboard import history, queries
 from phaseboard.blackboard.queries import Search
 from phaseboard.blackboard.records import INITIAL, Submission
 from phaseboard.client import answers
@@ -15,6 +16,7 @@ from phaseboard.contracts.errors import Conflict, Error, Invalid
 from phaseboard.contracts.rules import as_invalid
 from phaseboard.engine.access import READ, SUBMIT, Caller, operation
 from phaseboard.engine.engine import Engine
+from phaseboard.engine.listing import read_page
 from phaseboard.phases.case import Case
 from phaseboard.storage.paging import Page
 
@@ -71,21 +73,23 @@ async def get_case(
 
 @operation(READ)
 async def list_cases(engine: Engine, caller: Caller, wanted: Search) -> Page[Case]:
-    """A page of the cases that fit, each as it is now.
+    """A page of the cases that fit, each as it is now. It ends early if they are large.
 
     page = await list_cases(engine, caller, Search("claim", status="parked"))
     """
     _require_phase(engine, wanted.workflow, wanted.phase)
-    page = await engine.search(wanted)
-    return Page(await engine.cases(wanted.workflow, [row.id for row in page.items]), page.next)
+    await engine.catch_up(roughly=True)
+    return await read_page(engine, wanted.workflow, await engine.read(queries.search_ids, wanted))
 
 
 @operation(READ)
 async def case_events(
-    engine: Engine, caller: Caller, workflow: str, case_id: str
-) -> list[answers.Json]:
-    """All that has happened to a case, oldest first."""
-    return await engine.events(workflow, case_id)
+    engine: Engine, caller: Caller, workflow: str, case_id: str, cursor: str | None = None
+) -> Page[answers.Json]:
+    """What has happened to a case, oldest first. Only a long history takes several pages."""
+    key = (await engine.case(workflow, case_id)).key
+    await engine.catch_up()
+    return await engine.read(history.page_of_events, key, cursor)
 
 
 @operation(READ)

@@ -21,7 +21,7 @@ from phaseboard.blackboard.queries import (
 )
 from phaseboard.blackboard.records import INITIAL, CaseKey, Submission, timestamp
 from phaseboard.blackboard.scrubbing import ERASED, Keep
-from phaseboard.blackboard.tables import CaseRow, cases
+from phaseboard.blackboard.tables import CaseProgress, CaseRow, cases
 from phaseboard.contracts.statuses import Status
 from phaseboard.engine.access import (
     ADMINISTER,
@@ -46,6 +46,7 @@ from phaseboard.engine.cases import (
 from phaseboard.engine.engine import Engine, labels_of
 from phaseboard.engine.erasure import Eraser, Erasure
 from phaseboard.engine.interventions import cancel_case, retry_case
+from phaseboard.engine.listing import cases_in_batches, read_page
 from phaseboard.phases.workflow import Workflow
 
 __all__ = [
@@ -59,6 +60,7 @@ __all__ = [
     "Batcher",
     "Caller",
     "CaseKey",
+    "CaseProgress",
     "CaseRow",
     "Engine",
     "Eraser",
@@ -72,6 +74,7 @@ __all__ = [
     "cancel_case",
     "case_events",
     "cases",
+    "cases_in_batches",
     "get_case",
     "installation_id",
     "labelled",
@@ -80,6 +83,7 @@ __all__ = [
     "operation",
     "page_of_cases",
     "progress_answer",
+    "read_page",
     "reason_answer",
     "restored_ms",
     "retry_case",

@@ -1,7 +1,13 @@
+from contextlib import ExitStack
 from itertools import count
 
 import pytest
+from starlette.testclient import TestClient
 
+from phaseboard.api.app import create_api
+from phaseboard.api.settings import ApiSettings
+from phaseboard.dashboard.app import mount
+from tests.support.api_server import ADMIN_TOKEN
 from tests.support.paths import ROOT
 from tests.support.system import System
 
@@ -54,3 +60,23 @@ def new_dashboard(tmp_path):
     """A Dashboard of this test's own, which is not started yet."""
     with Dashboard(tmp_path) as system:
         yield system
+
+
+@pytest.fixture
+def open_pages(open_board):
+    """`open_pages(app, role)` gives a TestBoard, and a client of its pages that has signed in."""
+
+    def open_for(app, role="admin", **options):
+        board, token = open_board(app, **options), ADMIN_TOKEN
+        api = create_api(board.app, board.config, ApiSettings(token=token))
+        mount(api)
+        web = TestClient(api, "http://localhost", headers={"Sec-Fetch-Site": "same-origin"})
+        clients.enter_context(web)
+        if role != "admin":
+            admin, new = {"Authorization": f"Bearer {token}"}, {"name": "ann", "role": role}
+            token = web.post("/v1/tokens", json=new, headers=admin).json()["token"]
+        web.post("/sign-in", data={"token": token}).raise_for_status()
+        return board, web
+
+    with ExitStack() as clients:
+        yield open_for

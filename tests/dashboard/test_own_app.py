@@ -1,46 +1,20 @@
 """What a user's App adds to the dashboard, and a dashboard without the shop."""
 
 import re
-from contextlib import ExitStack
 
 import pytest
 from markupsafe import escape
-from starlette.testclient import TestClient
 from structlog.testing import capture_logs
 
 from phaseboard import App, Misconfigured, Outage
-from phaseboard.api.app import create_api
-from phaseboard.api.settings import ApiSettings
-from phaseboard.dashboard.app import mount
 from phaseboard.engine.tokens import list_tokens
 from phaseboard.ext.pages import Assets, Display, NavLink, Pages, Panel, View
 from tests.dashboard import chore_app
 from tests.dashboard.notes_app import MARKUP, NOTE, Note, app, motto, notes_app
-from tests.support.api_server import ADMIN_TOKEN
 from tests.support.system import System
 
 CHORE = chore_app.app.workflow("chore")
 FAILED = "A part of this page failed"
-
-
-@pytest.fixture
-def open_pages(open_board):
-    """`open_pages(app, role)` gives a TestBoard, and a client of its pages that has signed in."""
-
-    def open_for(app, role="admin"):
-        board, token = open_board(app), ADMIN_TOKEN
-        api = create_api(board.app, board.config, ApiSettings(token=token))
-        mount(api)
-        web = TestClient(api, "http://localhost", headers={"Sec-Fetch-Site": "same-origin"})
-        clients.enter_context(web)
-        if role != "admin":
-            admin, new = {"Authorization": f"Bearer {token}"}, {"name": "ann", "role": role}
-            token = web.post("/v1/tokens", json=new, headers=admin).json()["token"]
-        web.post("/sign-in", data={"token": token}).raise_for_status()
-        return board, web
-
-    with ExitStack() as clients:
-        yield open_for
 
 
 def text(web, path):

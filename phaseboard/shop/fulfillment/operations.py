@@ -1,7 +1,16 @@
 """What the warehouse does with orders: pick them, ship them, and look into their holds."""
 
 from phaseboard import client
-from phaseboard.ext.cases import MANAGE, READ, Caller, Engine, Status, oldest_first, operation
+from phaseboard.ext.cases import (
+    MANAGE,
+    READ,
+    Caller,
+    Engine,
+    Status,
+    oldest_first,
+    operation,
+    read_page,
+)
 from phaseboard.shop.access import HANDLE_GOODS, STAFF
 from phaseboard.shop.fulfillment import picking
 from phaseboard.shop.fulfillment.shipping import Notice, record_notice
@@ -20,9 +29,9 @@ async def list_picks(
 ) -> client.Picks:
     """A page of the orders with goods left to ship, oldest first."""
     await engine.catch_up()
-    page = await engine.read(oldest_first, ORDER.name, _UNSHIPPED, cursor, limit)
-    found = await engine.cases(ORDER.name, page.items)
-    return await engine.read(picking.pick_list, found, page.next)
+    ids = await engine.read(oldest_first, ORDER.name, _UNSHIPPED, cursor, limit)
+    page = await read_page(engine, ORDER.name, ids)
+    return await engine.read(picking.pick_list, page.items, page.next)
 
 
 @operation(HANDLE_GOODS)

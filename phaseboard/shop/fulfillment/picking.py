@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import msgspec
 import sqlalchemy as sa
 from msgspec.structs import replace
 
@@ -17,6 +18,11 @@ from phaseboard.shop.orders.model import Order
 from phaseboard.shop.orders.register import order_key
 from phaseboard.shop.orders.tables import CANCELLING, POSSIBLY_SHIPPED, OrderRow, orders
 from phaseboard.shop.orders.workflow import Validated
+
+
+class _Held(msgspec.Struct):
+    id: str
+    holds: dict[str, Reason]
 
 
 def pick_list(conn: sa.Connection, found: list[Case[Order]], next_cursor: str | None) -> Picks:
@@ -50,9 +56,9 @@ def pick_list(conn: sa.Connection, found: list[Case[Order]], next_cursor: str | 
 def list_holds(conn: sa.Connection, cursor: str | None = None, limit: int = 100) -> HeldOrders:
     """Every order on hold by id, in whatever phase, and those that could not be taken in."""
     query = sa.select(orders).where(orders.c.holds.is_not(None))
-    page = page_by_key(conn, OrderRow, query, orders.c.id, cursor, limit)
+    page = page_by_key(conn, _Held, query, orders.c.id, cursor, limit)
     return {
-        "orders": [{"id": row.id, "holds": row.hold_reasons()} for row in page.items],
+        "orders": [{"id": row.id, "holds": list(row.holds.values())} for row in page.items],
         "next": page.next,
     }
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from phaseboard import Case
 from phaseboard.client import OrderDetail
-from phaseboard.ext.cases import CaseRow, Search
+from phaseboard.ext.cases import CaseProgress, Search
 from phaseboard.ext.pages import Visit, search_cases
 from phaseboard.shop.orders import details
 from phaseboard.shop.orders.model import Order
@@ -17,7 +17,7 @@ RECENT_ORDERS = 5
 @dataclass
 class Grounds:
     order: Order
-    recent: list[CaseRow]  # the customer's other orders
+    recent: list[CaseProgress]  # the customer's other orders
 
 
 async def order_detail(visit: Visit, case: Case[Order]) -> OrderDetail | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import msgspec
 import sqlalchemy as sa
 from msgspec.structs import replace
 
@@ -16,6 +17,7 @@ from phaseboard.ext.cases import (
     Search,
     Status,
     Submission,
+    cases_in_batches,
     list_cases,
     oldest_first,
     operation,
@@ -33,6 +35,7 @@ from phaseboard.shop.orders.views import submission, view, views
 from phaseboard.shop.orders.workflow import GIVEN_UP, ORDER
 
 RETRY_PAGE = 200
+MAX_LOOKUP_BYTES = 8_000_000
 
 _RETRIABLE: list[tuple[str, Status]] = [("failed", "done")]
 _RETRIABLE += [(phase, "parked") for phase in ORDER.steps]
@@ -76,8 +79,15 @@ async def get_order_detail(engine: Engine, caller: Caller, order_id: str) -> cli
 async def look_up_orders(
     engine: Engine, caller: Caller, ids: Sequence[str], wait_seconds: float = 0
 ) -> list[client.Order]:
-    """Those that exist."""
-    return await views(engine, await engine.cases(ORDER.name, ids, wait_seconds))
+    """Those that exist, or Invalid if several are together too large for one answer."""
+    found: list[client.Order] = []
+    size = 0
+    async for some in cases_in_batches(engine, ORDER.name, ids, wait_seconds):
+        found += (shown := await views(engine, some))
+        if (size := size + len(msgspec.json.encode(shown))) > MAX_LOOKUP_BYTES and found[1:]:
+            message = f"These orders take over {MAX_LOOKUP_BYTES:,} bytes. Ask for fewer at a time."
+            raise Invalid("too_large", message)
+    return found
 
 
 @operation(READ)

@@ -104,10 +104,13 @@ async def get_order(
 
 @order_routes.get(ORDER_PATH + "/events", response_model=client.Events)
 async def order_events(
-    request: Request, caller: Annotated[Caller, allowed(case_events)], id: str
+    request: Request,
+    caller: Annotated[Caller, allowed(case_events)],
+    id: str,
+    cursor: Filter = None,
 ) -> Response:
-    events = await case_events(engine_of(request), caller, ORDER.name, id)
-    return JsonResponse(client.Events(events=events))
+    page = await case_events(engine_of(request), caller, ORDER.name, id, cursor)
+    return JsonResponse(client.Events(events=page.items, next=page.next))
 
 
 @order_routes.post(ORDER_PATH + "/cancel", status_code=202, response_model=client.Order)
