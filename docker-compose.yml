@@ -9,7 +9,8 @@ x-process: &process
   build: .
   init: true
   restart: unless-stopped
-  stop_grace_period: 30s
+  # Longer than any tool's timeout, which is three minutes for a card payment.
+  stop_grace_period: 4m
   env_file:
     - path: .env
       required: false

@@ -1,29 +1,75 @@
 """What an agent's process and the controller's do, from start to stop."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from concurrent.futures import ThreadPoolExecutor
+import time
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from typing import Any, TypeVar
 
 import structlog
 
+from phaseboard.agents.leases import Patience
 from phaseboard.agents.worker import SLOTS, Worker
 from phaseboard.blackboard.config import Config
 from phaseboard.blackboard.controller import Controller, rest
-from phaseboard.contracts.errors import Misconfigured, Outage, first_cause
+from phaseboard.blackboard.partition import BLOCK_MS
+from phaseboard.contracts.errors import Error, Misconfigured, Outage, first_cause
 from phaseboard.engine.app import App
 from phaseboard.engine.engine import Engine
+
+T = TypeVar("T")
+
+# With this many threads stuck in plain agents and tools whose turns are over, a process stops.
+HUNG_THREADS = 256
 
 log = structlog.get_logger()
 
 
+class _Threads(ThreadPoolExecutor):
+    """Knows since when each of its threads has been at its present job."""
+
+    def __init__(self) -> None:
+        # A plain agent may hold one thread, and its plain tool another. They start on demand.
+        super().__init__(2 * SLOTS + HUNG_THREADS)
+        self.began: dict[Future[Any], float] = {}
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        future = super().submit(fn, *args, **kwargs)
+        self.began[future] = time.monotonic()
+        future.add_done_callback(self.began.pop)
+        return future
+
+
 async def run_agent(app: App, config: Config, name: str, stop: asyncio.Event) -> None:
-    # A plain agent holds one thread while its plain tool holds another. They start only on demand.
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2 * SLOTS + 8))
+    """Work until `stop` is set. Raises Error if only a new process can free its threads."""
+    asyncio.get_running_loop().set_default_executor(threads := _Threads())
     async with running(app, config) as engine:
         worker = Worker(engine, name)
         if await open_when_ready(engine, stop):
+            hung = asyncio.create_task(_stop_if_hung(threads, worker, stop))
             await worker.run(stop)
+            if await hung:
+                raise Error("threads_hung", "The process has stopped to free its hung threads.")
+
+
+async def _stop_if_hung(threads: _Threads, worker: Worker, stop: asyncio.Event) -> bool:
+    """Python cannot end a thread. One that is older than every turn under way serves none."""
+    while not stop.is_set():
+        oldest = worker.oldest_turn_began
+        if (hung := sum(at < oldest for at in threads.began.copy().values())) >= HUNG_THREADS:
+            remedy = "This process stops, to be started again. Give what they wait for a timeout."
+            log.error("threads_hung", count=hung, remedy=remedy)
+            stop.set()
+            return True
+        await rest(1, stop)
+    return False
+
+
+def drain_seconds(app: App, config: Config) -> float:
+    """The longest that any agent's process takes to stop."""
+    patience = (Patience.of(app, assignment, config) for assignment in app.assignments.values())
+    return (max((each.drain_ms for each in patience), default=0) + BLOCK_MS) / 1000
 
 
 async def run_controller(app: App, config: Config, stop: asyncio.Event) -> None:

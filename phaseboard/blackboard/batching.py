@@ -1,9 +1,12 @@
 """Serves the requests made at the same moment in one go, and never waits to fill a batch."""
 
 import asyncio
+import contextvars
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, TypeVar
+
+from structlog.contextvars import bind_contextvars, get_contextvars
 
 from phaseboard.contracts.errors import Outage
 from phaseboard.contracts.interrupts import Interrupt
@@ -34,13 +37,17 @@ class Batcher(Generic[Item, Answer]):
         self._serve, self._limit, self._size = serve, limit, size
         self._queue: deque[tuple[Item, asyncio.Future[Answer]]] = deque()
         self._task: asyncio.Task[None] | None = None
+        # A batch serves many callers, so it inherits no context variable of the first one's.
+        self._context = contextvars.Context()
+        if process := get_contextvars().get("process"):
+            self._context.run(bind_contextvars, process=process)
 
     def __call__(self, item: Item) -> asyncio.Future[Answer]:
         loop = asyncio.get_running_loop()
         future: asyncio.Future[Answer] = loop.create_future()
         self._queue.append((item, future))
         if self._task is None:
-            self._task = loop.create_task(self._drain())
+            self._task = loop.create_task(self._drain(), context=self._context.copy())
         return future
 
     def close(self) -> None:

@@ -5,6 +5,7 @@ every case. So this keeps only its connections and its parser.
 """
 
 import asyncio
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,31 @@ Command = tuple[str | bytes | int, ...]
 
 TIMEOUT_SECONDS = 10
 IDLE_LIMIT = 16
+# A timer that is off by more than this shows that the event loop was blocked.
+LATE_SECONDS = 0.25
+
+
+class _AnswerTimeout:
+    """Like `asyncio.timeout`, but after a blocked event loop it lets the answer be read first."""
+
+    async def __aenter__(self) -> None:
+        self._limit = await asyncio.timeout(None).__aenter__()
+        self._wait(TIMEOUT_SECONDS)
+
+    async def __aexit__(self, *failure: Any) -> None:
+        self._timer.cancel()
+        await self._limit.__aexit__(*failure)
+
+    def _wait(self, seconds: float) -> None:
+        due = time.monotonic() + seconds
+        self._timer = asyncio.get_running_loop().call_later(seconds, self._expire, due)
+
+    def _expire(self, due: float) -> None:
+        # It may also be early: uvloop counts from before the block.
+        if abs(left := due - time.monotonic()) > LATE_SECONDS:
+            self._wait(max(left, 1))
+        else:
+            self._limit.reschedule(0)
 
 
 class Node:
@@ -47,7 +73,7 @@ class Node:
         connection = await self._take()
         packed, answer = b"".join(map(pack_command, commands)), None  # type: ignore[arg-type]
         try:
-            async with asyncio.timeout(TIMEOUT_SECONDS):
+            async with _AnswerTimeout():
                 await connection.send_packed_command(packed, check_health=False)
                 for _ in commands:
                     try:

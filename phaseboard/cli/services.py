@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import signal
 import socket
 import sys
@@ -18,6 +19,7 @@ from phaseboard.agents.processes import run_agent, run_controller
 from phaseboard.cli.context import Setup
 from phaseboard.cli.declarations import Demo
 from phaseboard.cli.output import say
+from phaseboard.cli.supervisor import StopRequests
 from phaseboard.contracts.errors import Misconfigured, Outage
 
 Service = Callable[[asyncio.Event], Awaitable[None]]
@@ -28,24 +30,50 @@ GC_THRESHOLD = (50_000, 20, 20)
 # event loop would make each transaction wait that long a dozen times.
 SWITCH_SECONDS = 0.0003
 OPEN_REQUEST_SECONDS = 3  # How long a stopping API waits for requests under way.
+EXIT_SECONDS = 2  # How long a process that has drained waits for its threads.
 KEEP_ALIVE_SECONDS = 75  # Longer than a proxy's, or it would reuse a connection as it closes.
 
 
-def run(name: str, service: Service) -> None:
-    """Serve until SIGTERM or Ctrl-C, then drain."""
+def run(name: str, service: Service, *, supervised: bool = False) -> None:
+    """Serve until SIGTERM or Ctrl-C, then drain. A second one ends the process at once.
+
+    A process that is `supervised` leaves Ctrl-C and haste to `up`, which stops them in order.
+    """
+    requests = StopRequests()
+    # Python would wait for ever for a hung thread, or a task that swallows its cancellation.
+    last_resort = threading.Timer(EXIT_SECONDS, os._exit, [1])
+    last_resort.daemon = True
 
     async def main() -> None:
-        stop = asyncio.Event()
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+
+        def on_signal(number: int, _: object) -> None:
+            if supervised and number == signal.SIGINT:
+                return
+            requests.add(number)
+            if requests.hurry and not supervised:
+                os._exit(1)
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(stop.set)
+
+        # Unlike the loop's own handlers, these also run while a tool blocks it.
         for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        await service(stop)
+            signal.signal(number, on_signal)
+        try:
+            await service(stop)
+            last_resort.args = [0]
+        finally:
+            last_resort.start()
 
     structlog.contextvars.bind_contextvars(process=name)
     sys.setswitchinterval(SWITCH_SECONDS)
     gc.freeze()
     gc.set_threshold(*GC_THRESHOLD)
     gc.enable()
-    uvloop.run(main())
+    try:
+        uvloop.run(main())
+    finally:
+        last_resort.cancel()
 
 
 def controller(setup: Setup) -> Service:

@@ -14,10 +14,14 @@ from typing import Protocol, Self
 import structlog
 from setproctitle import setproctitle
 
+from phaseboard.cli.output import warn
 from phaseboard.contracts.errors import Error, Misconfigured
 from phaseboard.storage.redis_server import RedisServer
 
-DRAIN_SECONDS = 20  # Then a process is killed, and its cases wait for their leases to run out.
+# Beyond what its calls may take. Then a process is killed, and its cases wait for their leases.
+DRAIN_SECONDS = 20
+QUIET_SECONDS = 2  # A stop that takes longer says what it waits for.
+ECHO_SECONDS = 1  # Wrappers such as `timeout` send SIGTERM twice within this time.
 ORPHAN_DRAIN_SECONDS = 5  # Shorter, because the next `up` waits for it.
 STEADY_SECONDS = 5  # A process that lived this long is restarted at once.
 MAX_BACKOFF_SECONDS = 5
@@ -36,7 +40,29 @@ class Child:
     name: str
     main: Callable[[], None]
     keeps: Sequence[Closeable] = ()  # Those of the supervisor's `private` files that it needs.
+    # It makes calls, so it is stopped first, while all that those may need still runs.
+    calls: bool = False
     process: BaseProcess | None = None
+
+
+@dataclass
+class StopRequests:
+    """The signals that asked a process to stop. A second one asks it to `hurry`."""
+
+    first_at: float | None = None
+    hurry: bool = False
+
+    def __bool__(self) -> bool:
+        return self.first_at is not None
+
+    def add(self, number: int, _frame: object = None) -> None:
+        """A signal handler."""
+        if self.first_at is None:
+            self.first_at = time.monotonic()
+        elif number == signal.SIGINT:
+            self.hurry = True
+        elif number == signal.SIGTERM:
+            self.hurry |= time.monotonic() - self.first_at > ECHO_SECONDS
 
 
 @dataclass
@@ -69,9 +95,15 @@ class Supervisor:
     """
 
     def __init__(
-        self, children: Sequence[Child], redis: RedisServer | None, private: Sequence[Closeable]
+        self,
+        children: Sequence[Child],
+        redis: RedisServer | None,
+        private: Sequence[Closeable],
+        call_seconds: float,
     ) -> None:
-        self.stop_requests = 0
+        """`call_seconds` is how long calls under way may hold up a stop."""
+        self.stop_requests = StopRequests()
+        self._call_seconds = call_seconds
         self._children = children
         self._redis = redis
         self._private = private
@@ -83,7 +115,7 @@ class Supervisor:
     def __enter__(self) -> Self:
         for number in STOP_SIGNALS:
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-                signal.signal(number, self._request_stop)
+                signal.signal(number, self.stop_requests.add)
         gc.freeze()  # A collection would write to, and so copy, every shared page.
         gc.enable()
         for child in self._children:
@@ -91,20 +123,9 @@ class Supervisor:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Drain every child. A second Ctrl-C kills them."""
-        processes = [child.process for child in self._children if child.process]
-        for process in processes:
-            if process.pid and process.is_alive():
-                process.terminate()
-                os.kill(process.pid, signal.SIGCONT)
-        deadline = time.monotonic() + DRAIN_SECONDS
-        for process in processes:
-            while process.is_alive() and time.monotonic() < deadline and self.stop_requests < 2:
-                process.join(0.05)
-            if process.is_alive():
-                log.warning("process killed before it drained", name=process.name)
-                process.kill()
-            process.join()
+        """Drain every child. A second signal kills them."""
+        self._drain([c for c in self._children if c.calls], self._call_seconds + DRAIN_SECONDS)
+        self._drain([c for c in self._children if not c.calls], DRAIN_SECONDS)
 
     def watch(self, until: Callable[[], bool] = lambda: False) -> bool:
         """Keep everything running. True once `until` holds, False if asked to stop first."""
@@ -114,6 +135,32 @@ class Supervisor:
                 return True
             self._complaints.poll(0.1)
         return False
+
+    def _drain(self, children: Sequence[Child], seconds: float) -> None:
+        processes = [child.process for child in children if child.process]
+        for process in processes:
+            if process.pid and process.is_alive():
+                process.terminate()
+                os.kill(process.pid, signal.SIGCONT)
+        began = time.monotonic()
+
+        def left_after(seconds: float) -> list[BaseProcess]:
+            while alive := [process for process in processes if process.is_alive()]:
+                if self.stop_requests.hurry or time.monotonic() > began + seconds:
+                    break
+                alive[0].join(0.05)
+            return alive
+
+        if (slow := left_after(QUIET_SECONDS)) and not self.stop_requests.hurry:
+            warn(
+                f"Waiting up to {seconds:.0f} s for work under way in: "
+                f"{', '.join(process.name for process in slow)}. "
+                "A second Ctrl-C or SIGTERM stops at once."
+            )
+        for process in left_after(seconds):
+            log.warning("process killed before it drained", name=process.name)
+            process.kill()
+            process.join()
 
     def _revive(self) -> None:
         dead = [(c, c.process) for c in self._children if c.process and not c.process.is_alive()]
@@ -146,7 +193,7 @@ class Supervisor:
     def _be(self, child: Child) -> None:
         setproctitle(f"phaseboard {child.name}")
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches us all, and is for `up`.
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
         os.close(self._lifeline_end)
         for file in self._private:
@@ -168,7 +215,3 @@ class Supervisor:
         os.kill(os.getpid(), signal.SIGTERM)
         time.sleep(ORPHAN_DRAIN_SECONDS)
         os._exit(1)
-
-    def _request_stop(self, number: int, _: object) -> None:
-        # Wrappers such as `timeout` send SIGTERM twice, so only Ctrl-C can ask to hurry.
-        self.stop_requests = self.stop_requests + 1 if number == signal.SIGINT else 1

@@ -41,11 +41,12 @@ def up(
 ) -> None:
     """Starts the API, the controller and a process per agent. Unless PHASEBOARD_REDIS_URL and
     PHASEBOARD_DATABASE_URL name your own servers, it keeps a private Redis and SQLite in the data
-    folder. Ctrl-C or SIGTERM lets work under way finish, then stops everything.
+    folder. Ctrl-C or SIGTERM lets calls under way finish, then stops everything.
     """
     gc.disable()  # Collecting while importing costs time, and leaves holes in shared pages.
     from sqlalchemy import URL
 
+    from phaseboard.agents.processes import drain_seconds
     from phaseboard.cli import services
     from phaseboard.cli.logs import configure_logs
     from phaseboard.cli.supervisor import Supervisor
@@ -86,7 +87,10 @@ def up(
         if redis:
             stack.enter_context(redis)  # Entered before the children, so stopped after them.
         folder.post("up", values | {POSTED_COMMANDS: commands.encode(declared)})
-        supervisor = stack.enter_context(Supervisor(children, redis, private=[lock, listener]))
+        call_seconds = drain_seconds(setup.app, setup.config)
+        supervisor = stack.enter_context(
+            Supervisor(children, redis, [lock, listener], call_seconds)
+        )
         if supervisor.watch(until=partial(_healthy, url)):
             _welcome(setup, url)
             supervisor.watch()
@@ -97,15 +101,20 @@ def _children(setup: Setup, listener: socket.socket, demo: Demo | None) -> list[
     from phaseboard.cli.jobs import dispatcher
     from phaseboard.cli.supervisor import Child
 
-    def child(name: str, service: services.Service, *keeps: socket.socket) -> Child:
-        return Child(name, partial(services.run, name, service), keeps)
+    def child(
+        name: str, service: services.Service, *keeps: socket.socket, calls: bool = False
+    ) -> Child:
+        return Child(name, partial(services.run, name, service, supervised=True), keeps, calls)
 
     return [
         child("api", services.api(setup, listener), listener),
         child("controller", services.controller(setup)),
-        Child("jobs", dispatcher(setup)),
-        *(child(f"agent {name}", services.agent(setup, name)) for name in setup.app.agent_names),
-        *([child("demo", services.demo(setup, demo))] if demo else []),
+        Child("jobs", dispatcher(setup), calls=True),
+        *(
+            child(f"agent {name}", services.agent(setup, name), calls=True)
+            for name in setup.app.agent_names
+        ),
+        *([child("demo", services.demo(setup, demo), calls=True)] if demo else []),
     ]
 
 
