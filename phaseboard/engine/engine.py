@@ -10,7 +10,7 @@ import msgspec
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from phaseboard.blackboard import audit, opening, queries
+from phaseboard.blackboard import audit, queries
 from phaseboard.blackboard.board import Blackboard
 from phaseboard.blackboard.case_hash import CaseHash
 from phaseboard.blackboard.config import Config
@@ -25,6 +25,7 @@ from phaseboard.contracts.codec import codec_of
 from phaseboard.contracts.errors import Invalid, NotFound, Outage
 from phaseboard.contracts.sealing import Seal, masked, masked_bytes
 from phaseboard.contracts.statuses import SETTLED
+from phaseboard.engine import deploys
 from phaseboard.engine.app import App
 from phaseboard.phases.case import Case
 from phaseboard.phases.workflow import Final, Workflow
@@ -71,7 +72,7 @@ class Engine:
 
     async def open(self) -> None:
         """Check Redis and SQL, migrate, and publish the App's tables."""
-        await opening.open_board(self.board, self.app.definitions(), self._migrate)
+        await deploys.start(self.app, self.board, self._migrate)
 
     async def close(self) -> None:
         """Let go of every connection, and of what the App provides."""
