@@ -154,6 +154,7 @@ class RemoteAgent:
 
     async def _offer(self, turn: Turn, lease_ms: int) -> Answer | None:
         case = turn.case
+        keeper = asyncio.create_task(keep_lease(self._engine, turn, self._actor))
         try:
             if route := await turn.start():
                 await turn.end(route)
@@ -164,6 +165,8 @@ class RemoteAgent:
         except (Exception, Interrupt) as failure:
             await turn.end(failure)
             return None
+        finally:
+            keeper.cancel()
         allowed = case.workflow.steps[case.current_phase].timeout // timedelta(milliseconds=1)
         expiry = await self._give_back(turn, turn.lease, _Notes(case.now_ms + allowed, lease_ms))
         return {"lease": f"{turn.partition.number}.{turn.lease}:{case.key}"} | expiry | offer
@@ -174,7 +177,7 @@ class RemoteAgent:
         notes = msgspec.json.decode(turn.case.stored.remote_turn, type=_Notes)
         notes.requests += 1
         turn.case.draft, turn.case.updates = notes.draft, notes.updates
-        keeper = asyncio.create_task(self._keep(turn))
+        keeper = asyncio.create_task(keep_lease(self._engine, turn, self._actor))
         try:
             act = self._engine.app.final_say[turn.assignment.workflow.table] and turn.assignment.act
             if act and _decides(request):
@@ -224,14 +227,6 @@ class RemoteAgent:
         kind, message = _REFUSALS[verdict]
         return await self.refuse(kind(verdict, message), key)
 
-    async def _keep(self, turn: Turn) -> None:
-        """A slow tool keeps its case, as it would in a worker."""
-        while True:
-            await asyncio.sleep(self._engine.board.config.lease_seconds / 3)
-            with suppress(Outage):
-                held = [(turn.case.key, turn.lease)]
-                await turn.partition.renew(f"{self._agent} remote:{self._actor}", held)
-
     async def _give_back(self, turn: Turn, lease: str, notes: _Notes) -> Answer:
         now_ms = turn.partition.link.now_ms()
         ms = max(0, min(notes.lease_ms, notes.ends_ms - now_ms))
@@ -264,6 +259,15 @@ class RemoteAgent:
             # Only the code: the message may quote an exception of ours.
             "reason": case.reason and case.reason.code,
         }
+
+
+async def keep_lease(engine: Engine, turn: Turn, actor: str) -> None:
+    """A slow tool or lookup keeps its case, as it would in a worker."""
+    while True:
+        await asyncio.sleep(engine.board.config.lease_seconds / 3)
+        with suppress(Outage):
+            held = [(turn.case.key, turn.lease)]
+            await turn.partition.renew(f"{turn.assignment.agent} remote:{actor}", held)
 
 
 async def _perform(turn: Turn, request: requests.Leased) -> Answer | Refused | Route:

@@ -3,17 +3,17 @@
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, starmap
 from operator import attrgetter
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 
-from phaseboard.blackboard import audit, chain, tables
+from phaseboard.blackboard import audit, chain, ledger_check, tables
 from phaseboard.blackboard.chain import Finding, Head
 from phaseboard.blackboard.records import INITIAL, Entry
-from phaseboard.blackboard.tables import CaseRow
+from phaseboard.blackboard.tables import CaseRow, LedgerRow
 from phaseboard.contracts.errors import Misconfigured
 
 MAX_FINDINGS = 100
@@ -76,10 +76,10 @@ def verify(conn: sa.Connection, secret: bytes, kept: Iterable[Head] = ()) -> Rep
     for row in chain.stream(conn, system):
         report.rows += 1
         report.add(check_erasures(secret, [row], {}))
-    for key, case, stored in _by_case(conn):
+    for key, case, stored, called in _by_case(conn):
         report.rows += len(stored)
         try:
-            report.add(_check_case(secret, key, case, stored, rules, report))
+            report.add(_check_case(secret, key, case, stored, called, rules, report))
         except (msgspec.MsgspecError, TypeError):
             report.add([Finding("unreadable", f"The history of {key} cannot be read.", case=key)])
     return report
@@ -128,14 +128,20 @@ def input_is_true(
     return logged | {case.digest} == {audit.input_digest(secret, case.key, case.input)}
 
 
-def _by_case(conn: sa.Connection) -> Iterator[tuple[str, Stored | None, list[Stored]]]:
-    log, by_key = tables.audit.c, attrgetter("key")
+def _by_case(
+    conn: sa.Connection,
+) -> Iterator[tuple[str, Stored | None, list[Stored], list[LedgerRow]]]:
+    log, ledger, by_key = tables.audit.c, tables.ledger.c, attrgetter("key")
     cases = chain.stream(conn, sa.select(tables.cases).order_by(tables.cases.c.key))
     stored = chain.stream(conn, sa.select(tables.audit).where(log.key > "").order_by(log.key))
-    for key, group in groupby(heapq.merge(cases, stored, key=by_key), by_key):
+    called = chain.stream(conn, sa.select(tables.ledger).order_by(ledger.key, ledger.number))
+    merged: Iterable[Any] = heapq.merge(cases, stored, starmap(LedgerRow, called), key=by_key)
+    for key, group in groupby(merged, by_key):
         found = list(group)
-        case = found.pop(0) if "workflow" in found[0]._fields else None
-        yield key, case, sorted(found, key=attrgetter("seq"))
+        rows = [row for row in found if isinstance(row, LedgerRow)]
+        found = found[: len(found) - len(rows)]
+        case = found.pop(0) if found and "workflow" in found[0]._fields else None
+        yield key, case, sorted(found, key=attrgetter("seq")), rows
 
 
 def _rules(conn: sa.Connection) -> _Rules:
@@ -155,6 +161,7 @@ def _check_case(
     key: str,
     case: Stored | None,
     stored: Sequence[Stored],
+    called: Sequence[LedgerRow],
     rules: _Rules,
     report: Report,
 ) -> Iterator[Finding]:
@@ -163,6 +170,7 @@ def _check_case(
     vouchers = vouchers_in(entries)
     yield from check_erasures(secret, stored, vouchers)
     yield from _check_steps(history, rules, report)
+    yield from ledger_check.check(key, called, entries, erased=bool(vouchers))
     if case is None:
         # A version of 0 may be a refusal, or a note, about a case that never was.
         if any(entry.version for entry in entries):

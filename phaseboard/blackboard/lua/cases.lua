@@ -240,6 +240,10 @@ local function settle(case, status, waiting_on, wake_at, leaving)
     status, held = passed or status, held or not passed
   end
   if held and not leaving and status == "waiting" then status = "ready" end
+  -- A remote agent may never come, so the API is asked to do what needs no agent.
+  if phase_of(case).remote and status == "ready" and (held or case.ending or behind(case)) then
+    write("SADD", prefix .. "unsettled", case.key)
+  end
   if phase_of(case).final then
     status = "done"
     if case.ledger then set(case, "ledger", case.ledger) end -- for the archive's check
