@@ -44,9 +44,9 @@ def check(
     last: dict[str, str] = {}
     for row in rows:
         # A try without an id was carried over from format 0002, which kept no outcomes.
-        if row.kind == "try" and calls.decode_record(row.detail).try_id:
-            last[row.call] = row.kind
-        elif row.kind in ("done", "not_done") and row.call in last:
+        if (row.kind == "try" and calls.decode_record(row.detail).try_id) or (
+            row.kind in ("done", "not_done") and row.call in last
+        ):
             last[row.call] = row.kind
     for call, kind in last.items():
         if logged[call] > 1:

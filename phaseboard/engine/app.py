@@ -188,11 +188,12 @@ class App:
                 warnings.warn(_imported_note(str(file), missing), stacklevel=2)
 
     def notes(self) -> list[str]:
-        """What is allowed, but should be known: all that only observes, and what was imported."""
+        """What is allowed, but should be known: what observes, cannot be undone or was imported."""
         observed = [f"the tool {name}" for name, tool in self.tools.items() if tool.observe]
         observed += [f"{each} of {t}" for t, w in self.tables.items() for each in w.observed()]
         return [
             *(f"Observe only: {each} logs what it would refuse." for each in observed),
+            *(note for workflow in self.workflows.values() for note in self._standing(workflow)),
             *(_imported_note(name, missing) for name, missing in self.imported.items()),
         ]
 
@@ -263,6 +264,19 @@ class App:
             )
             for table, workflow in self.tables.items()
         }
+
+    def _standing(self, workflow: Workflow[Any]) -> Iterable[str]:
+        """The phases that give up straight into a final phase, which a done call prevents."""
+        for name, phase in workflow.steps.items():
+            tools = (self.tools[tool] for tool in phase.tool_names if tool in self.tools)
+            lasting = [tool.name for tool in tools if tool.needs_undo and not tool.read_only]
+            exits = {phase.undo, phase.on_error, phase.on_deadline} & workflow.finals.keys()
+            if lasting and exits:
+                yield (
+                    f"No undo: once {' or '.join(lasting)} has run in '{name}' of {workflow.table}, "
+                    f"it takes an approver to give up into '{min(exits)}'. Lead there through a "
+                    "phase that undoes the call, or give the tool needs_undo=False."
+                )
 
     def _assign(
         self,

@@ -176,7 +176,7 @@ async def signal_case(
         message = (
             f"The case has {len(waiting):,} signals that no phase has handled. Try again later."
         )
-        raise Overloaded("too_many_signals", message)
+        raise Conflict("too_many_signals", message)
     await engine.write(
         lambda _, outbox: outbox.wake(case.key, caller.name, event, name=name, payload=payload)
     )

@@ -194,16 +194,13 @@ def unrepeatable_tool(open_checked_board):
     return open_checked_board(errands(act, tools=[fire])), runs
 
 
-def test_a_call_that_is_not_idempotent_goes_to_a_person_if_redis_forgot_it(unrepeatable_tool):
+def test_a_call_that_is_not_idempotent_is_not_repeated_if_redis_forgot_it(unrepeatable_tool):
     board, runs = unrepeatable_tool
     case = board.run({})
     lose_redis(board)
     upkeep(board)
     board.settle()
-    case.expect(status="parked", reason="outcome_unknown")
-    assert len(runs) == 1
-    case.retry().expect("finished")
-    assert len(runs) == 2
+    assert (case.phase, len(runs), len(case.events("tool_call"))) == ("finished", 1, 1)
 
 
 def test_a_stalled_worker_cannot_make_a_call_that_is_not_idempotent(unrepeatable_tool):

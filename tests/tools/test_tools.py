@@ -191,9 +191,9 @@ def test_no_crash_reruns_a_tool_that_is_not_idempotent_without_a_person():
 
 
 @pytest.mark.parametrize(
-    ("idempotent", "status", "runs"), [(True, "done", 2), (False, "parked", 1)]
+    ("idempotent", "runs"), [(True, 2), (False, 1)]
 )
-def test_a_timeout_is_retried_only_if_that_is_safe(open_board, idempotent, status, runs):
+def test_a_timeout_is_retried_only_if_that_is_safe(open_board, idempotent, runs):
     begun = []
 
     @tool(timeout=timedelta(milliseconds=10), idempotent=idempotent)
@@ -201,7 +201,8 @@ def test_a_timeout_is_retried_only_if_that_is_safe(open_board, idempotent, statu
         begun.append(args)
         await asyncio.Event().wait()
 
-    case = open_board(small_app(hang, attempts=2)).run(Sum(amount=1)).expect(status=status)
+    case = open_board(small_app(hang, attempts=2)).run(Sum(amount=1))
+    case.expect(status="parked", reason="outcome_unknown")
     assert "hang gave no answer" in case.reason.message
     assert len(begun) == runs
 

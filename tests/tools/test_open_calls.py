@@ -1,0 +1,297 @@
+"""A call is open until it is known to be done or not done, and no case moves meanwhile."""
+
+import asyncio
+import threading
+from datetime import timedelta
+
+import pytest
+import sqlalchemy as sa
+
+from phaseboard import PARK, App, Database, Final, Outage, Phase, Refused, Wait, Workflow, tool
+from phaseboard.blackboard import tables
+from phaseboard.contracts.errors import Conflict, Forbidden, Invalid
+from phaseboard.engine.access import Caller
+from phaseboard.engine.calls import dismiss_discrepancy, list_discrepancies
+from phaseboard.engine.interventions import cancel_case, resolve_case, retry_case
+from tests.support.audits import found
+from tests.support.board_faults import claim, expire_leases, play
+from tests.support.servers import eventually
+from tests.support.small_app import Sum, small_app
+from tests.support.small_bank import Bank, freeze, kill, thaw
+
+APPROVER, SUBMITTER = Caller("finance", "approver"), Caller("shop", "submitter")
+SEVEN = Sum(amount=7)
+
+
+def discrepancies(board):
+    return board.wait(list_discrepancies(board.engine, APPROVER)).items
+
+
+def do(board, operation, caller, *more, **options):
+    return board.wait(operation(board.engine, caller, "small", "1", *more, **options))
+
+
+@pytest.mark.parametrize("moment", ["before", "after"])
+@pytest.mark.parametrize("flag", ["lookup", "idempotent"])
+def test_a_kill_needs_no_person_and_no_attempt(open_board, database_url, flag, moment):
+    bank = Bank(**{flag: True})
+    getattr(bank, moment).append(bank.stall)
+    board = open_board(small_app(bank.pay), database_url=database_url)
+    case = board.submit(SEVEN)
+    kill(board, bank)
+    board.settle()
+    case.expect("ok")
+    assert (bank.amounts, len(case.events("tool_call")), found(board)) == ([7], 1, [])
+
+
+def test_a_lookup_says_no_only_once_the_lost_try_has_timed_out(open_board):
+    bank = Bank(lookup=True, timeout=timedelta(minutes=5))
+    bank.before.append(bank.stall)
+    board = open_board(small_app(bank.pay), skip_backoff=False)
+    case = board.submit(SEVEN)
+    frozen = freeze(board, bank)
+    board.settle()
+    case.expect(waiting_on="call")
+    assert thaw(board, bank, frozen) == "lease_lost"
+    board.settle()
+    case.expect("ok")
+    assert (bank.tries, discrepancies(board), found(board)) == (1, [], [])
+
+
+@pytest.mark.parametrize("happened", [True, False])
+def test_an_approver_says_whether_it_happened(open_board, happened):
+    bank = Bank()
+    (bank.after if happened else bank.before).append(ConnectionResetError("reply lost"))
+    board = open_board(small_app(bank.pay))
+    case = board.run(SEVEN).expect(status="parked", reason="outcome_unknown")
+    with pytest.raises(Forbidden):
+        do(board, retry_case, SUBMITTER)
+    with pytest.raises(Invalid, match="output"):
+        do(board, resolve_case, APPROVER, True)
+    answer = (happened, {"amount": 7} if happened else None)
+    do(board, resolve_case, APPROVER, *answer, note="seen on the statement")
+    with pytest.raises(Conflict):  # a second click
+        do(board, resolve_case, APPROVER, *answer)
+    board.settle()
+    case.expect("ok")
+    [said] = case.events("call_resolved")
+    assert (said["actor"], said["happened"]) == ("finance", happened)
+    assert (bank.amounts, len(case.events("tool_call")), found(board)) == ([7], 1, [])
+
+
+def test_a_cancel_waits_for_an_unknown_outcome(open_board):
+    bank = Bank()
+    bank.before.append(ConnectionResetError())
+    case = open_board(small_app(bank.pay)).run(SEVEN)
+    case.cancel().expect("work", reason="outcome_unknown")
+    case.resolve(False).expect("undone")
+    assert bank.paid == []
+
+
+def test_a_try_that_sent_nothing_is_no_unknown_outcome(open_board):
+    bank = Bank()
+    bank.before += [Outage("bank_down", "No route.", sent=False)] * 2
+    open_board(small_app(bank.pay)).run(SEVEN).expect("ok")
+    assert (bank.tries, bank.amounts) == (3, [7])
+
+
+def test_a_try_that_sent_nothing_does_not_speak_for_an_earlier_one(open_board):
+    bank = Bank(idempotent=True)
+    bank.after.append(Outage("bank_down", "Reset."))
+    bank.before += [None, Outage("bank_down", "No route.", sent=False)]
+    board = open_board(small_app(bank.pay), skip_backoff=False)
+    case = board.run(SEVEN)
+    board.advance(seconds=1)
+    assert bank.tries == 2
+    case.cancel().expect("work", reason="outcome_unknown")
+
+
+def test_an_idempotent_refusal_closes_the_call_and_reaches_the_agent_once(open_board):
+    bank = Bank(idempotent=True)
+    bank.before += [Outage("bank_down", "Reset."), Refused("frozen", "It is frozen.")]
+    open_board(small_app(bank.pay)).run(SEVEN).expect("bad", reason="frozen")
+    assert bank.tries == 2
+
+
+def test_an_agent_that_swallows_an_error_cannot_pass_over_its_payment(open_board):
+    bank = Bank(lookup=True)
+    bank.after.append(ConnectionResetError())
+
+    async def act(case, tools):
+        try:
+            return await tools.call(bank.pay, case.input)
+        except ConnectionError:
+            return Sum(amount=0)
+
+    case = open_board(small_app(bank.pay, act=act)).run(SEVEN).expect("ok")
+    assert (case.result(Sum).amount, bank.amounts) == (7, [7])
+
+
+@pytest.mark.parametrize(("lookup", "reason"), [(False, "outcome_unknown"), (True, "stale")])
+def test_a_later_try_passes_the_gates(open_board, lookup, reason):
+    bank = Bank(idempotent=True, lookup=lookup)
+    bank.before.append(Outage("bank_down", "Reset."))
+    bank.pay.state_gate(lambda _: not bank.tries)
+    open_board(small_app(bank.pay)).run(SEVEN).expect(reason=reason)
+    assert bank.paid == []
+
+
+@pytest.mark.parametrize(("away_seconds", "status"), [(0, "done"), (120, "parked")])
+def test_only_a_try_that_a_crash_has_just_cut_off_skips_the_gates(open_board, away_seconds, status):
+    bank = Bank(idempotent=True)
+    bank.after.append(bank.stall)
+    bank.pay.state_gate(lambda _: not bank.paid)
+    board = open_board(small_app(bank.pay))
+    case = board.submit(SEVEN)
+    kill(board, bank)
+    board.advance(seconds=away_seconds)
+    case.expect(status=status)
+
+
+def test_an_approval_outlasts_a_try_that_did_not_happen(open_board):
+    bank = Bank(lookup=True)
+    bank.before.append(Outage("bank_down", "Reset."))
+    bank.pay.authority_gate(lambda _: False)
+    case = open_board(small_app(bank.pay)).run(SEVEN).approve(edit={"amount": 5}).expect("ok")
+    assert (bank.amounts, len(case.events("approval_requested"))) == ([5], 1)
+
+
+def test_polling_a_pending_call_is_no_new_try(open_board):
+    bank = Bank(idempotent=True)
+    bank.after += [Wait("bank", 60)] * 3
+    bank.pay.state_gate(lambda _: not bank.paid)
+    board = open_board(small_app(bank.pay))
+    case = board.run(SEVEN)
+    for _ in range(3):
+        case.expect(waiting_on="bank")
+        board.advance(seconds=61)
+    case.expect("ok")
+
+
+def test_a_tool_that_waits_is_not_run_again_unless_that_is_safe(open_board):
+    bank = Bank()
+    bank.after.append(Wait("bank", 60))
+    open_board(small_app(bank.pay)).run(SEVEN).expect(reason="outcome_unknown")
+
+
+def test_an_open_idempotent_call_is_left_to_the_undo_phase(open_board):
+    bank, stopped = Bank(idempotent=True), []
+    bank.after.append(Wait("challenge"))
+    paying = Phase("paying", tools=[bank.pay], edges=["ok"], undo="stopping", on_error=PARK)
+    stopping = Phase("stopping", edges=["undone"], on_error=PARK)
+    app = App(Workflow("small", input=Sum, phases=[paying, stopping, Final("ok"), Final("undone")]))
+
+    @app.agent("paying")
+    async def payer(case, tools):
+        await tools.call(bank.pay, case.input)
+
+    @app.agent("stopping")
+    async def stopper(case, tools):
+        stopped.extend((late.key, late.arguments.amount) for late in tools.left_open(bank.pay))
+
+    board = open_board(app)
+    board.run(SEVEN).cancel().expect("undone")
+    assert (stopped, found(board)) == (bank.paid, [])
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_a_thread_that_outlasts_its_timeout_is_not_joined_by_another(open_board, plain):
+    release, runs = threading.Event(), []
+
+    @tool(idempotent=True, timeout=timedelta(milliseconds=50))
+    def slow(args: Sum) -> Sum:
+        runs.append(args)
+        assert release.wait(30)
+        return args
+
+    slow.lookup(lambda _: None)
+    act = (lambda case, tools: tools.call_sync(slow, case.input)) if plain else None
+    board = open_board(small_app(slow, act=act, attempts=5))
+    try:
+        case = board.run(SEVEN).expect(reason="outcome_unknown")
+    finally:
+        release.set()
+    eventually(lambda: case.status == "ready")
+    board.settle()
+    case.expect("ok")
+    assert (len(runs), len(case.events("tool_call")), found(board)) == (1, 1, [])
+
+
+def test_a_call_that_its_agent_gave_up_on_stays_open(open_board):
+    bank = Bank()
+    bank.after.append(bank.stall)
+
+    async def act(case, tools):
+        call = asyncio.create_task(tools.call(bank.pay, case.input))
+        await bank.stalled.wait()
+        call.cancel()
+        return case.input
+
+    case = open_board(small_app(bank.pay, act=act)).run(SEVEN)
+    case.expect("work", reason="outcome_unknown")
+
+
+def test_a_late_worker_cannot_begin_a_call_of_a_cancelled_case(open_board, database_url):
+    bank = Bank()
+    board = open_board(small_app(bank.pay), database_url=database_url)
+    case = board.submit(SEVEN)
+    [late] = claim(board, "worker")
+    expire_leases(board)
+    case.cancel().expect("undone")
+    assert (play(board, late), bank.tries) == ("lease_lost", 0)
+
+
+@pytest.mark.parametrize(("cancel", "code"), [(True, "happened"), (False, "happened_twice")])
+def test_a_late_effect_is_put_before_a_person_after_the_case_has_ended(open_board, cancel, code):
+    bank = Bank(lookup=True)
+    bank.before.append(bank.stall)
+    board = open_board(small_app(bank.pay))
+    case = board.submit(SEVEN)
+    frozen = freeze(board, bank)
+    if cancel:
+        do(board, cancel_case, SUBMITTER)
+    board.settle()
+    case.expect(status="done")
+    thaw(board, bank, frozen)
+    [told] = discrepancies(board)
+    assert (told.code, told.case_id, len(case.events("discrepancy"))) == (code, "1", 1)
+    assert found(board) == []
+    for _ in range(2):
+        board.wait(dismiss_discrepancy(board.engine, APPROVER, told.id, "Refunded."))
+    assert (discrepancies(board), len(case.events("discrepancy_dismissed"))) == ([], 1)
+
+
+@pytest.mark.parametrize("fails", ["within", "late"])
+def test_a_local_tool_that_committed_nothing_leaves_no_open_call(open_board, database_url, fails):
+    def book(conn):
+        conn.execute(tables.facts.insert().values(name="booked", value="1"))
+        if fails == "within":
+            raise ValueError("no")
+
+    @tool(local=True)
+    async def write(args: Sum, call) -> Sum:
+        await call.use(Database).write(book)
+        return args
+
+    board = open_board(small_app(write), database_url=database_url)
+    case = board.submit(SEVEN)
+    if fails == "late":
+        [late] = claim(board, "worker")
+        expire_leases(board)
+        case.cancel()
+        assert play(board, late) == "lease_lost"
+    board.settle()
+    case.expect("bad" if fails == "within" else "undone")
+    booked = sa.select(tables.facts).filter_by(name="booked")
+    assert board.wait(board.engine.read(lambda conn: conn.execute(booked).all())) == []
+
+
+def test_verify_finds_a_call_that_the_log_lacks_and_a_row_that_the_ledger_lost(open_board):
+    board = open_board(small_app(Bank().pay))
+    board.run(SEVEN).expect("ok").events()
+    ledger, transact = tables.ledger, board.engine.database.transact
+    row = {"key": "small/1", "number": 3, "kind": "try", "call": "small/1/1/work/1/other"}
+    transact(lambda conn: conn.execute(ledger.insert().values(**row, detail='{"try_id":"a"}')))
+    assert found(board) == ["call_forgotten"]
+    transact(lambda conn: conn.execute(ledger.delete().where(ledger.c.number > 1)))
+    assert found(board) == ["ledger_gap"]
