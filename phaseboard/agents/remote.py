@@ -13,7 +13,6 @@ from datetime import timedelta
 from typing import Any, NoReturn
 
 import msgspec
-import structlog
 from pydantic import ValidationError
 from pydantic_core import from_json
 
@@ -26,6 +25,7 @@ from phaseboard.contracts.errors import Conflict, Error, Forbidden, Invalid, Out
 from phaseboard.contracts.events import Refusal, StateUpdate
 from phaseboard.contracts.interrupts import Interrupt, Park, Undo, Wait
 from phaseboard.contracts.rules import Violation, describe, printable
+from phaseboard.contracts.sealing import masked
 from phaseboard.engine.engine import Engine
 from phaseboard.phases import routing
 from phaseboard.phases.case import Case
@@ -154,6 +154,7 @@ class RemoteAgent:
 
     async def _offer(self, turn: Turn, lease_ms: int) -> Answer | None:
         case = turn.case
+        turn.enter_task()
         keeper = asyncio.create_task(keep_lease(self._engine, turn, self._actor))
         try:
             if route := await turn.start():
@@ -173,7 +174,7 @@ class RemoteAgent:
 
     async def _under_lease(self, request: requests.Leased) -> Answer:
         turn, lease = await self._take(request.lease)
-        structlog.contextvars.bind_contextvars(case=turn.case.key)
+        turn.enter_task()
         notes = msgspec.json.decode(turn.case.stored.remote_turn, type=_Notes)
         notes.requests += 1
         turn.case.draft, turn.case.updates = notes.draft, notes.updates
@@ -285,7 +286,11 @@ async def _perform(turn: Turn, request: requests.Leased) -> Answer | Refused | R
     except Refused as refusal:
         return refusal
     [tool] = (tool for tool in turn.tools.approved if tool.name == request.tool)
-    return {"output": msgspec.Raw(tool.output.dump_json(output, by_alias=True))}
+    return {"output": _shown(tool.outputs.dump(output))}
+
+
+def _shown(stored: str) -> msgspec.Raw:
+    return msgspec.Raw(masked(stored))
 
 
 def _decides(request: requests.Leased) -> bool:
@@ -318,7 +323,7 @@ def _describe(turn: Turn) -> Answer:
         "now": timestamp(case.now_ms),
         "input": case.input.model_dump(mode="json", by_alias=True),
         "state": case.workflow.state and case.state.model_dump(mode="json", by_alias=True),
-        "results": {name: msgspec.Raw(text) for name, text in case.stored.results().items()},
+        "results": {name: _shown(text) for name, text in case.stored.results().items()},
         "signals": {
             name: msgspec.Raw(text)
             for name, text in case.stored.signals().items()
@@ -332,14 +337,14 @@ def _describe(turn: Turn) -> Answer:
             {
                 "tool": name,
                 "state": record.state,
-                "arguments": msgspec.Raw(record.arguments),
-                "output": msgspec.Raw(record.output or "null"),
+                "arguments": _shown(record.arguments),
+                "output": _shown(record.output or "null"),
             }
             for name, record in ((tool.name, record) for _, tool, record in turn.journal.present())
             if record.arguments
         ],
         "left_open": [
-            {"tool": record.tool, "key": key, "arguments": msgspec.Raw(record.arguments)}
+            {"tool": record.tool, "key": key, "arguments": _shown(record.arguments)}
             for key, record in turn.journal.left_open()
         ],
         "tools": [

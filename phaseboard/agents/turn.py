@@ -15,6 +15,8 @@ from phaseboard.blackboard.partition import Partition
 from phaseboard.blackboard.records import Commit, Controls, event_list
 from phaseboard.contracts.errors import Error, first_cause
 from phaseboard.contracts.interrupts import Interrupt, Wait
+from phaseboard.contracts.redaction import start_noting_secrets
+from phaseboard.contracts.sealing import Seal
 from phaseboard.engine.app import Assignment
 from phaseboard.phases import routing
 from phaseboard.phases.case import Case
@@ -58,7 +60,7 @@ class Turn:
     async def play(self, act: Callable[[Case, Tools], Awaitable[Any]]) -> str:
         """Run the agent and commit what comes of it. Returns the commit script's verdict."""
         case, tools = self.case, self.tools
-        structlog.contextvars.bind_contextvars(case=case.key)  # each turn is a task of its own
+        self.enter_task()
         outcome: Route | BaseException | None = None
         try:
             if (outcome := await self.start()) is None:
@@ -70,7 +72,7 @@ class Turn:
                     if self._timer:
                         self._timer.cancel()
                     # Calls that it left running still belong in the log.
-                    while tools.in_flight and not self.overdue and not _cancelling():
+                    while tools.awaited and not self.overdue and not _cancelling():
                         await asyncio.sleep(0.005)
                 tools.require_awaited()
                 if not tools.interrupt:
@@ -85,6 +87,12 @@ class Turn:
         outcome = tools.interrupt or outcome
         assert outcome is not None
         return await self.end(outcome)
+
+    def enter_task(self) -> None:
+        """Each turn is a task of its own, whose messages name its case and hide its secrets."""
+        structlog.contextvars.bind_contextvars(case=self.case.key)
+        start_noting_secrets()
+        self.tools.use(Seal).choose()
 
     async def start(self) -> Route | None:
         """All that comes before the agent. A route, or an interrupt, ends the turn without it."""

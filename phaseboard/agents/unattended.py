@@ -40,6 +40,7 @@ async def settle_unattended(engine: Engine) -> int:
 
 
 async def _settle(engine: Engine, turn: Turn) -> None:
+    turn.enter_task()
     turn.tools.accounts.handed = True
     keeper = asyncio.create_task(keep_lease(engine, turn, "controller"))
     try:

@@ -15,7 +15,7 @@ from phaseboard.blackboard.node import TIMEOUT_SECONDS, Command, Node
 from phaseboard.contracts.errors import Misconfigured, Outage
 
 _LUA = Path(__file__).parent / "lua"
-_CHANGE_CASES = {"create", "claim", "commit", "renew", "timers", "signal"}
+_CHANGE_CASES = {"create", "claim", "commit", "renew", "timers", "signal", "unsettled"}
 # Only new cases are refused when memory is full, so that a full Redis can still drain.
 _FLAGS = {"create": "", "read": "no-writes", "log": "no-writes", "census": "no-writes"}
 _PASSING = ("BOARDLOST", "BUSY", "MISCONF", "NOREPLICAS", "UNBLOCKED", "OOM")

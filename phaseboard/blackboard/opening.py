@@ -231,7 +231,7 @@ def _with_former_agents(definition: dict[str, Any], old: dict[str, Any]) -> dict
 
 def _shape(definition: dict[str, Any]) -> object:
     """What a case under way relies on. Agents' names, attempts and deadlines may change."""
-    free = ("agent", "former", "attempts", "deadline_ms", "loops")
+    free = ("agent", "former", "attempts", "deadline_ms", "loops", "remote")
     return definition["start"], {
         name: {key: value for key, value in phase.items() if key not in free}
         for name, phase in definition["phases"].items()

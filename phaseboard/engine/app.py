@@ -189,7 +189,11 @@ class App:
 
     def notes(self) -> list[str]:
         """What is allowed, but should be known: what observes, cannot be undone or was imported."""
-        observed = [f"the tool {name}" for name, tool in self.tools.items() if tool.observe]
+        observed = [
+            f"{each} {name}" if tool.observe else f"{each} of {name}"
+            for name, tool in self.tools.items()
+            for each in tool.observed()
+        ]
         observed += [f"{each} of {t}" for t, w in self.tables.items() for each in w.observed()]
         return [
             *(f"Observe only: {each} logs what it would refuse." for each in observed),
@@ -235,6 +239,7 @@ class App:
         newest = self.workflows.values()
         for table, workflow in self.tables.items():
             found += workflow.problems()
+            found += signatures.of_edges(workflow)
             for name, phase in workflow.steps.items():
                 if (table, name) not in self.assignments:
                     found.append(f"{table}: '{name}' has no agent.")
@@ -260,7 +265,8 @@ class App:
         """Each workflow's table, as the board enforces it."""
         return {
             table: workflow.definition(
-                {name: self.assignments[table, name].agent for name in workflow.steps}
+                {name: self.assignments[table, name].agent for name in workflow.steps},
+                [name for name in workflow.steps if not self.assignments[table, name].act],
             )
             for table, workflow in self.tables.items()
         }

@@ -10,6 +10,7 @@ from phaseboard.blackboard.records import CaseKey
 from phaseboard.blackboard.tables import DiscrepancyRow
 from phaseboard.contracts.errors import NotFound
 from phaseboard.contracts.events import Noted
+from phaseboard.contracts.sealing import masked
 from phaseboard.engine.access import APPROVE, READ, Caller, operation
 from phaseboard.engine.engine import Engine
 from phaseboard.phases.case import Case
@@ -46,7 +47,15 @@ def case_calls(case: Case) -> list[CaseCall]:
     stored = ((key, calls.decode_record(text)) for key, text in case.stored.calls().items())
     lost = {key: record for key, record in stored if record.ahead}
     return [
-        CaseCall(key, each.tool, each.state, each.arguments, each.output, each.cause, key in lost)
+        CaseCall(
+            key,
+            each.tool,
+            each.state,
+            masked(each.arguments),
+            masked(each.output),
+            each.cause,
+            key in lost,
+        )
         for key, each in (present | lost).items()
         if each.state != "new"
     ]

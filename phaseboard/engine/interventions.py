@@ -9,7 +9,7 @@ from phaseboard.blackboard.calls import Record
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.blackboard.records import INITIAL, Ending, as_text
 from phaseboard.blackboard.tables import CasePlace
-from phaseboard.contracts.errors import Conflict, Forbidden, Invalid, NotFound, Overloaded, Refused
+from phaseboard.contracts.errors import Conflict, Forbidden, Invalid, NotFound, Refused
 from phaseboard.contracts.events import CallResolved, Noted, Signalled
 from phaseboard.contracts.rules import describe
 from phaseboard.engine.access import APPROVE, MANAGE, Caller, operation

@@ -12,6 +12,7 @@ from phaseboard.blackboard.records import CaseKey
 from phaseboard.client.answers import Json
 from phaseboard.contracts.errors import Error, Outage
 from phaseboard.contracts.interrupts import Interrupt
+from phaseboard.contracts.redaction import start_noting_secrets
 from phaseboard.jobs.kinds import RunningJob
 from phaseboard.phases.leaving import way_out
 from phaseboard.tools import gates, isolated, tries
@@ -24,6 +25,8 @@ _USAGE = Path("/proc/self/statm")
 
 async def run(job: RunningJob) -> Json:
     asked, engine = job.request, job.engine
+    start_noting_secrets()
+    engine.seal.choose()
     if (tool := engine.app.tools.get(asked["tool"])) is None:
         raise Outage("unknown_tool", f"This `phaseboard jobs` has no tool {asked['tool']!r}.")
     case = await engine.case(*CaseKey.parse(asked["case"]))

@@ -1,7 +1,7 @@
 """A workflow is a declared table: its phases, and the edges along which a case may move."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import timedelta
 from decimal import Decimal
@@ -214,12 +214,12 @@ class Workflow(Generic[Input]):
 
     def observed(self) -> list[str]:
         """Its contracts that only observe."""
-        found = [f"the state {self.state.name}"] if self.state and self.state.observe else []
+        found = self.state.observed() if self.state else []
         for name, phase in self.steps.items():
             found += [f"the edge {name}->{edge.to}" for edge in phase.routes if edge.observe]
         return found
 
-    def definition(self, agents: Mapping[str, str]) -> dict[str, Any]:
+    def definition(self, agents: Mapping[str, str], remote: Container[str] = ()) -> dict[str, Any]:
         """The table as the commit script enforces it."""
         phases: dict[str, dict[str, Any]] = {
             name: {"final": True, "tools": "[]"} for name in self.finals
@@ -228,6 +228,7 @@ class Workflow(Generic[Input]):
             overdue = phase.on_deadline or phase.on_error
             parts = {
                 "agent": agents[name],
+                "remote": name in remote or None,
                 "tools": as_text(sorted(phase.tool_names)),
                 "edges": dict.fromkeys(phase.targets, True),
                 "undo": phase.undo,

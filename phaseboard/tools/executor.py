@@ -84,8 +84,13 @@ class Tools:
 
     @property
     def in_flight(self) -> int:
-        """How many calls are under way."""
-        return len(self._in_flight)
+        """How many calls are under way, whether for the agent or to settle one."""
+        return len(self._in_flight) or len(self._journal.trying)
+
+    @property
+    def awaited(self) -> bool:
+        """Whether a call of the agent's has yet to return to it."""
+        return bool(self._in_flight)
 
     @property
     def draining(self) -> bool:
@@ -190,7 +195,7 @@ class Tools:
             self._require_turn()
             return await serve(name, args)
         except Refused as refusal:
-            self._case.events.append(refusal_event(name, args, refusal))
+            self._case.events.append(refusal_event(name, self._shown(name, args), refusal))
             raise
         except Interrupt as interrupt:
             graver = isinstance(interrupt, Park | TurnOver)
@@ -210,8 +215,18 @@ class Tools:
         if name not in self._whitelist:
             phase, allowed = self._case.current_phase, ", ".join(self._whitelist) or "no tools"
             message = f"{name!r} is not approved in '{phase}', which allows {allowed}."
-            raise Violation("not_approved", message, contract=phase, rule="whitelist", subject=args)
+            raise Violation(
+                "not_approved",
+                message,
+                contract=phase,
+                rule="whitelist",
+                subject=self._shown(name, args),
+            )
         return self._toolbox.tools[name]
+
+    def _shown(self, name: str, args: object) -> object:
+        tool = self._toolbox.tools.get(name)
+        return tool.arguments.shown(args) if tool else args
 
     def _admit(self, name: str, args: object) -> tuple[Tool[Any, Any], Call]:
         case, tool = self._case, self._tool(name, args)
@@ -388,5 +403,5 @@ class Tools:
                 contract=tool.name,
                 rule="key",
                 subject=call.args,
-                expected=msgspec.json.decode(record.arguments),
+                expected=dict(tool.arguments.load(record.arguments)),
             )

@@ -11,7 +11,6 @@ from phaseboard.blackboard.calls import OPEN, Record
 from phaseboard.contracts.errors import Outage, Refused
 from phaseboard.contracts.events import CallSettled
 from phaseboard.contracts.interrupts import Park, Wait
-from phaseboard.contracts.redaction import hide_secrets
 from phaseboard.contracts.rules import Violation, describe
 from phaseboard.tools import gates
 from phaseboard.tools.adoption import done_event, not_done
@@ -71,7 +70,7 @@ class Settler:
             except Outage:
                 raise
             except Exception as error:
-                cause = f"its lookup failed: {hide_secrets(describe(error), call.args)}"
+                cause = f"its lookup failed: {describe(error)}"
         if absent and left_ms <= 0 and not hung:
             event = CallSettled(type="call_not_done", tool=tool.name, key=key)
             await self._tries.conclude(tool, key, not_done(record), event, tell=True)

@@ -15,7 +15,6 @@ from phaseboard.blackboard.calls import OPEN, Record
 from phaseboard.contracts.errors import Error, Outage, Refused
 from phaseboard.contracts.events import Event, ToolCall
 from phaseboard.contracts.interrupts import Interrupt, Park, Undo, Wait
-from phaseboard.contracts.redaction import hide_secrets
 from phaseboard.contracts.rules import Violation, describe, printable
 from phaseboard.tools import approval, gates, isolated
 from phaseboard.tools.adoption import not_done
@@ -213,7 +212,7 @@ class Tries:
         except BaseException as failure:
             self.running.pop(id(call), None)
             if (thread := call.thread) and not thread.done():
-                self._journal.put(key, replace(begun, alive="running", cause=_cause(failure, call)))
+                self._journal.put(key, replace(begun, alive="running", cause=_cause(failure)))
                 later = self._finish(
                     tool, call, key, begun, before, passed, _outcome(tool, thread), place
                 )
@@ -254,7 +253,7 @@ class Tries:
             has_rows = not row or row.written or before.state in OPEN
             await self.conclude(tool, key, not_done(begun), None, tell=has_rows)
             return
-        ended = replace(begun, state="begun", alive="", cause=_cause(failure, call))
+        ended = replace(begun, state="begun", alive="", cause=_cause(failure))
         # Polling is running it again, which only a lookup can spare a tool that is not idempotent.
         if isinstance(failure, Wait) and (tool.idempotent or tool.finder):
             ended = replace(ended, state="pending")
@@ -287,12 +286,12 @@ def call_event(tool: Tool[Any, Any], arguments: str, output: str, passed: list[s
     return event
 
 
-def _cause(failure: BaseException, call: Call) -> str:
+def _cause(failure: BaseException) -> str:
     if isinstance(failure, Wait):
         return "it raised Wait"
-    coded = isinstance(failure, Error | Park | Undo)
-    text = printable(failure.message) if coded else describe(failure)  # type: ignore[attr-defined]
-    return hide_secrets(text, call.args) or "it failed"
+    if isinstance(failure, Error | Park | Undo):
+        return printable(failure.message) or failure.code
+    return describe(failure)
 
 
 async def _outcome(tool: Tool[Any, Any], thread: asyncio.Future[Any]) -> Any:

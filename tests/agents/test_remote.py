@@ -114,15 +114,14 @@ def test_a_call_whose_api_process_stalls_is_not_run_again(remote_agents):
         remote_agents.board.wait(remote_agents.books.entered.wait())
         try:
             remote_agents.board.advance(seconds=31)
-            again = remote_agents.agent.claim()["lease"]
-            assert (
-                code_of(Conflict, remote_agents.agent.call_tool, again, "refund", SMALL)
-                == "turn_over"
-            )
+            assert remote_agents.agent.claim() is None
+            case.expect(status="parked", reason="outcome_unknown")
         finally:
             remote_agents.board.loop.call_soon_threadsafe(remote_agents.books.hold.set)
         assert code_of(Conflict, stalled.result) == "lease_lost"
-    case.expect(status="parked", reason="outcome_unknown")
+    again = remote_agents.agent.claim()  # the stalled process has reported
+    assert [call["state"] for call in again["calls"]] == ["done"]
+    assert remote_agents.agent.call_tool(again["lease"], "refund", SMALL) == SMALL
     assert remote_agents.books.refunds == [500]
 
 

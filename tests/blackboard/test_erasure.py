@@ -153,9 +153,7 @@ def test_any_workflow_is_erased_by_any_label(database_url):
             board.engine.database.transact(model_store.put, f"case:claim/{id}", "x", patient, 0)
         board.wait(board.engine.catch_up())
         everywhere = tables_with(board, "zanzibar")
-        assert {"approvals", "audit", "ledger", "cases", "labels", "model_store"} <= {
-            *everywhere
-        }
+        assert {"approvals", "audit", "ledger", "cases", "labels", "model_store"} <= {*everywhere}
 
         assert forget(board, "zanzibar", label="patient")["cases"] == 1
         assert tables_with(board, "zanzibar") == tables_with(board, "5550123456") == []

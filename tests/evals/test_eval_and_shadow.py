@@ -122,7 +122,7 @@ def test_shadow_replays_the_record_shows_differences_and_changes_nothing(
         def stored():
             board.wait(board.engine.catch_up())
             with board.engine.database.connect() as conn:
-                watched = (tables.audit, tables.begun_calls, tables.approvals, tables.outbox)
+                watched = (tables.audit, tables.ledger, tables.approvals, tables.outbox)
                 return [conn.execute(sa.select(table)).all() for table in watched]
 
         before = stored()

@@ -190,9 +190,7 @@ def test_no_crash_reruns_a_tool_that_is_not_idempotent_without_a_person():
     assert endings == {("done", 1), ("parked", 0), ("parked", 1)}
 
 
-@pytest.mark.parametrize(
-    ("idempotent", "runs"), [(True, 2), (False, 1)]
-)
+@pytest.mark.parametrize(("idempotent", "runs"), [(True, 2), (False, 1)])
 def test_a_timeout_is_retried_only_if_that_is_safe(open_board, idempotent, runs):
     begun = []
 
