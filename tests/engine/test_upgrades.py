@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 import redis
 import sqlalchemy as sa
+from structlog.testing import capture_logs
 
 from phaseboard import Misconfigured, Wait
 from phaseboard.engine.engine import Engine
@@ -113,3 +114,23 @@ def test_a_redis_that_could_drop_data_is_refused(redis_url, setting, value):
         link.config_set(setting, value)
     with pytest.raises(Misconfigured, match=f"{setting} is {value}"):
         TestBoard(errands(), redis_url=redis_url)
+
+
+def test_a_redis_with_no_append_only_file_runs_once_that_is_accepted(open_board):
+    board = open_board(errands())
+    with raw(board) as link:
+        link.config_set("appendonly", "no")
+        assert "PHASEBOARD_REDIS_MAY_LOSE_DATA=1" in refusal(board).message
+        board.config = replace(board.config, redis_may_lose_data=True)
+        board.restart()
+        board.run({}).expect("finished")
+        link.config_set("maxmemory-policy", "allkeys-lru")
+    assert refusal(board).code == "redis_not_durable"
+
+
+def test_a_redis_whose_fsync_cannot_be_checked_starts_with_a_warning(open_board, redis_url):
+    with redis.from_url(redis_url) as link:
+        link.execute_command("ACL", "SETUSER", "default", "-config")
+    with capture_logs() as logs:
+        open_board(errands(), redis_url=redis_url)
+    assert [log["event"] for log in logs] == ["redis_fsync_unknown"]
