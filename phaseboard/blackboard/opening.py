@@ -18,10 +18,10 @@ from phaseboard.blackboard.config import Config
 from phaseboard.blackboard.link import Link
 from phaseboard.blackboard.partition import Partition, as_fields
 from phaseboard.blackboard.records import Controls, as_text
+from phaseboard.blackboard.upgrade import REDIS_FORMAT, upgrade
 from phaseboard.contracts.errors import Misconfigured
 from phaseboard.storage import rows
 
-REDIS_FORMAT = 1
 _NEVER_OPENED = "0-0"
 _DURABLE = {"appendonly": "yes", "appendfsync": "always"}
 _ACCEPT_LOSS = (
@@ -37,15 +37,6 @@ class _StoredTable(msgspec.Struct):
     definition: str
 
 
-async def open_board(
-    board: Blackboard,
-    definitions: Mapping[str, dict[str, Any]],
-    migrate: Callable[[sa.Connection], None],
-) -> None:
-    await open_stores(board, migrate)
-    await open_tables(board, definitions)
-
-
 async def open_stores(
     board: Blackboard, migrate: Callable[[sa.Connection], None]
 ) -> dict[str, str]:
@@ -59,6 +50,7 @@ async def open_stores(
     facts = await board.database.write(_enrol, board.config)
     for partition, archive in zip(board.partitions, board.archives, strict=True):
         await _require_ours(partition.link, facts["installation"])
+        await upgrade(partition.link)
         try:
             await archive.catch_up()
         except BoardLost as lost:

@@ -40,8 +40,8 @@ class Child:
     name: str
     main: Callable[[], None]
     keeps: Sequence[Closeable] = ()  # Those of the supervisor's `private` files that it needs.
-    # It makes calls, so it is stopped first, while all that those may need still runs.
-    calls: bool = False
+    # For one that makes calls, so that all which those may need still runs while they end.
+    stops_first: bool = False
     process: BaseProcess | None = None
 
 
@@ -124,8 +124,9 @@ class Supervisor:
 
     def __exit__(self, *_: object) -> None:
         """Drain every child. A second signal kills them."""
-        self._drain([c for c in self._children if c.calls], self._call_seconds + DRAIN_SECONDS)
-        self._drain([c for c in self._children if not c.calls], DRAIN_SECONDS)
+        for first in (True, False):
+            children = [child for child in self._children if child.stops_first == first]
+            self._drain(children, self._call_seconds + DRAIN_SECONDS)
 
     def watch(self, until: Callable[[], bool] = lambda: False) -> bool:
         """Keep everything running. True once `until` holds, False if asked to stop first."""

@@ -102,19 +102,19 @@ def _children(setup: Setup, listener: socket.socket, demo: Demo | None) -> list[
     from phaseboard.cli.supervisor import Child
 
     def child(
-        name: str, service: services.Service, *keeps: socket.socket, calls: bool = False
+        name: str, service: services.Service, *keeps: socket.socket, first: bool = False
     ) -> Child:
-        return Child(name, partial(services.run, name, service, supervised=True), keeps, calls)
+        return Child(name, partial(services.run, name, service, supervised=True), keeps, first)
 
     return [
         child("api", services.api(setup, listener), listener),
         child("controller", services.controller(setup)),
-        Child("jobs", dispatcher(setup), calls=True),
+        Child("jobs", dispatcher(setup), stops_first=True),
         *(
-            child(f"agent {name}", services.agent(setup, name), calls=True)
+            child(f"agent {name}", services.agent(setup, name), first=True)
             for name in setup.app.agent_names
         ),
-        *([child("demo", services.demo(setup, demo), calls=True)] if demo else []),
+        *([child("demo", services.demo(setup, demo), first=True)] if demo else []),
     ]
 
 

@@ -3,14 +3,16 @@
 import hashlib
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing
+from itertools import islice
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 import structlog
 
-from phaseboard.blackboard import opening, queries, tables, totals
+from phaseboard.blackboard import calls, opening, queries, tables, totals
 from phaseboard.blackboard.board import Blackboard
+from phaseboard.blackboard.calls import Record
 from phaseboard.blackboard.queries import Group
 from phaseboard.blackboard.records import CaseKey, as_text, workflow_of
 from phaseboard.contracts.errors import Misconfigured
@@ -43,13 +45,6 @@ class _Release(msgspec.Struct):
         shared = {*map(workflow_of, self.tables)} & {*map(workflow_of, other.tables)}
         loads_all = {*other.apps} <= {*self.apps} and other.orders <= self.orders
         return loads_all and bool(other.apps or shared)
-
-
-class _StoredCall(msgspec.Struct):
-    state: str = ""
-    arguments: str = ""
-    proposed: str = ""
-    output: str = ""
 
 
 async def start(app: App, board: Blackboard, migrate: Callable[[sa.Connection], None]) -> None:
@@ -106,15 +101,18 @@ async def _require_fit(
 ) -> None:
     changed = {name: was for name, was in old.tools.items() if new.tools.get(name, was) != was}
     harmed: dict[str, str] = {}
-    async with aclosing(_open_cases(app, board, table)) as cases:
-        async for case in cases:
-            harm = _unreadable(case) if old.types != new.types else None
-            if harm := harm or next(_harm_to_calls(app, case, changed), None):
-                harmed[case.key] = harm
-                if len(harmed) == NAMED_CASES:
-                    break
+    async with aclosing(_open_cases(app, board, table)) as pages:
+        async for page in pages:
+            begun = await board.database.read(_unread_tries, page) if changed else {}
+            for case in page:
+                harm = _unreadable(case) if old.types != new.types else None
+                stored = _stored_calls(case) | begun.get(case.key, {}) if changed else {}
+                if harm := harm or next(_harm_to_calls(app, case, stored, changed), None):
+                    harmed[case.key] = harm
+            if len(harmed) >= NAMED_CASES:
+                break
     if harmed:
-        lines = "".join(f"  {key}: {harm}\n" for key, harm in harmed.items())
+        lines = "".join(f"  {key}: {harm}\n" for key, harm in islice(harmed.items(), NAMED_CASES))
         raise Misconfigured(
             "change_breaks_cases",
             f"The App has changed in a way that would repeat or strand the work of open cases, "
@@ -135,20 +133,40 @@ def _unreadable(case: Case) -> str | None:
     return None
 
 
-def _harm_to_calls(app: App, case: Case, changed: dict[str, ToolFingerprint]) -> Iterator[str]:
-    for key, text in case.stored.calls().items():
-        path, bracket, fields = key.removeprefix(case.key).partition("[")
-        name = path.rpartition("/")[2]
-        if name in changed and name in case.approved_tools:
-            call = msgspec.json.decode(text, type=_StoredCall)
-            harm = call.arguments and _harm(app.tools[name], changed[name], call, bracket + fields)
-            if harm:
-                yield f"it has a call of {name}, {harm}."
+def _stored_calls(case: Case) -> dict[str, Record]:
+    """Those of its present visit, and those that it has still to reach."""
+    records = {key: calls.decode_record(text) for key, text in case.stored.calls().items()}
+    later = {key: record for key, record in records.items() if record.ahead or record.key}
+    return later | calls.present_calls(case.key, case.stored)
 
 
-def _harm(
-    tool: Tool[Any, Any], was: ToolFingerprint, call: _StoredCall, key_fields: str
-) -> str | None:
+def _unread_tries(conn: sa.Connection, cases: list[Case]) -> dict[str, dict[str, Record]]:
+    """By case, the calls that only the ledger knows of, as after a worker was killed."""
+    ledger = tables.ledger.c
+    last = rows.highest(conn, ledger.key, ledger.number, [case.key for case in cases])
+    return {
+        case.key: {
+            row.call: calls.decode_record(row.detail)
+            for row in calls.rows_after(conn, case.key, case.stored.ledger)
+            if row.kind in ("try", "inherited")
+            and row.call.startswith(calls.run_prefix(case.key, case.run))
+        }
+        for case in cases
+        if last.get(case.key, 0) > case.stored.ledger
+    }
+
+
+def _harm_to_calls(
+    app: App, case: Case, records: dict[str, Record], changed: dict[str, ToolFingerprint]
+) -> Iterator[str]:
+    for key, call in records.items():
+        if call.tool in changed and call.arguments:
+            key_fields = "".join(key.removeprefix(case.key).partition("[")[1:])
+            if harm := _harm(app.tools[call.tool], changed[call.tool], call, key_fields):
+                yield f"it has a call of {call.tool}, {harm}."
+
+
+def _harm(tool: Tool[Any, Any], was: ToolFingerprint, call: Record, key_fields: str) -> str | None:
     if list(tool.key) != was.key:
         return f"whose key changed from {was.key} to {list(tool.key)}"
     for flag in ("read_only", "local", "idempotent"):
@@ -165,7 +183,7 @@ def _harm(
     return None
 
 
-async def _open_cases(app: App, board: Blackboard, table: str) -> AsyncGenerator[Case, None]:
+async def _open_cases(app: App, board: Blackboard, table: str) -> AsyncGenerator[list[Case], None]:
     workflow = app.tables[table]
     for _, phase, status in await board.database.read(_open_groups, table):
         cursor = None
@@ -174,9 +192,11 @@ async def _open_cases(app: App, board: Blackboard, table: str) -> AsyncGenerator
                 queries.oldest_first, workflow.name, [(phase, status)], cursor, PAGE
             )
             keys = [CaseKey(workflow.name, case_id).text for case_id in page.items]
-            for key, stored in (await board.read(keys)).items():
-                if stored.table == table and stored.status != "done":
-                    yield Case(workflow, key, stored, board.now_ms())
+            yield [
+                Case(workflow, key, stored, board.now_ms())
+                for key, stored in (await board.read(keys)).items()
+                if stored.table == table and stored.status != "done"
+            ]
             if not (cursor := page.next):
                 break
 

@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 import pytest
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel, Field
 from structlog.testing import capture_logs
 
 from phaseboard import PARK, App, Final, Misconfigured, Phase, State, Wait, Workflow, tool
 from phaseboard.agents.worker import Worker
 from phaseboard.blackboard import tables
+from phaseboard.blackboard.calls import Record, add_rows
 from phaseboard.engine import deploys
 from phaseboard.engine.engine import Engine
 
@@ -30,11 +31,7 @@ class InFloats(BaseModel):
 
 
 class Capped(Payment):
-    @field_validator("cents")
-    @classmethod
-    def small(cls, cents):
-        assert cents < 10
-        return cents
+    cents: int = Field(lt=10)
 
 
 def release(
@@ -125,6 +122,7 @@ def test_a_change_that_would_repeat_or_strand_work_is_refused_until_the_case_end
     }
     for harm, change in harms.items():
         refusal = start(board, release(**{"state": state} | change))
+        assert refusal, harm
         assert refusal.code == "change_breaks_cases"
         assert harm in refusal.message
         assert all(f"pay/{case.id}:" in refusal.message for case in cases)
@@ -145,6 +143,16 @@ def test_a_tool_may_change_while_no_open_case_has_called_it(open_board):
     board = open_board(release())
     board.submit({"cents": 80})
     assert start(board, release(key=[], idempotent=True)) is None
+
+
+def test_a_call_that_a_killed_worker_began_counts_too(open_board):
+    board = open_board(release([]))
+    case = board.submit({"cents": 80})
+    board.step("payer")
+    begun = Record("begun", "send", '{"cents":80}')
+    row = ("try", f"pay/{case.id}/1/paying/1/send[80]", begun)
+    board.engine.database.transact(add_rows, f"pay/{case.id}", [row])
+    assert "key changed" in start(board, release(key=[])).message
 
 
 def test_no_case_is_read_if_nothing_changed_or_nothing_was_recorded(open_board, monkeypatch):
