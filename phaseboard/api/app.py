@@ -12,6 +12,7 @@ from phaseboard.api import (
     approvals,
     cases,
     controls,
+    discrepancies,
     erasure,
     jobs,
     metrics,
@@ -33,6 +34,7 @@ HEALTH_SECONDS = 3
 ROUTERS = [
     cases.router,
     approvals.router,
+    discrepancies.router,
     tokens.router,
     webhooks.router,
     jobs.router,

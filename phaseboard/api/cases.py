@@ -3,8 +3,9 @@
 from datetime import datetime
 from typing import Annotated, Any
 
+import fastapi
 from fastapi import Query, Request, Response
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, Field, StrictBool
 
 from phaseboard.api.access import allowed
 from phaseboard.api.wire import (
@@ -42,6 +43,29 @@ class NewCases(Body):
 class Signal(Body):
     name: str
     payload: Any = Field(True, description="What the agent finds in `case.signal(name)`.")
+
+
+class RetryOptions(Body):
+    repeat_calls: StrictBool = Field(False, description="A new run repeats the calls that stand.")
+
+
+class Note(Body):
+    note: str | None = Field(None, max_length=2000)
+
+
+class Resolution(Note):
+    """What an approver found out about a call whose outcome is unknown."""
+
+    happened: StrictBool
+    output: Any = Field(None, description="What the tool would have returned, if it happened.")
+    key: str | None = Field(
+        None, description="The call's key. It is needed if several are unknown."
+    )
+
+
+# Bodies that may be left out.
+Retry = Annotated[RetryOptions, fastapi.Body(default_factory=RetryOptions)]
+Remark = Annotated[Note, fastapi.Body(default_factory=Note)]
 
 
 class CaseFilters(Paging):
@@ -160,8 +184,33 @@ async def retry_case(
     caller: Annotated[Caller, allowed(interventions.retry_case)],
     name: str,
     id: str,
+    retry: Retry,
 ) -> Response:
-    case = await interventions.retry_case(engine_of(request), caller, name, id)
+    case = await interventions.retry_case(engine_of(request), caller, name, id, retry.repeat_calls)
+    return JsonResponse(case_answer(case), 202)
+
+
+@router.post(CASE + "/resolve", status_code=202, response_model=answers.Case)
+async def resolve_case(
+    request: Request,
+    caller: Annotated[Caller, allowed(interventions.resolve_case)],
+    name: str,
+    id: str,
+    said: Resolution,
+) -> Response:
+    case = await interventions.resolve_case(engine_of(request), caller, name, id, **dict(said))
+    return JsonResponse(case_answer(case), 202)
+
+
+@router.post(CASE + "/end", status_code=202, response_model=answers.Case)
+async def end_case(
+    request: Request,
+    caller: Annotated[Caller, allowed(interventions.end_case)],
+    name: str,
+    id: str,
+    remark: Remark,
+) -> Response:
+    case = await interventions.end_case(engine_of(request), caller, name, id, remark.note)
     return JsonResponse(case_answer(case), 202)
 
 

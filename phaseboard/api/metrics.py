@@ -40,6 +40,7 @@ FIGURES: dict[str, tuple[str, str]] = {
     "tool_off": ("tool", "1 while an operator has switched the tool off."),
     "approvals_open": ("", "Calls that wait for a person."),
     "oldest_approval_seconds": ("", "The age of the oldest open request for approval."),
+    "discrepancies_open": ("", "Calls on which the ledger and a case disagree, until dismissed."),
     "archive_lag_seconds": ("", "The age of the oldest event that is not yet in SQL."),
     "timers_late_seconds": ("", "How late the most overdue lease, wake-up or deadline is."),
 }
@@ -111,6 +112,8 @@ def _read_sql(
     open_ones = sa.select(sa.func.count(), sa.func.min(asked.asked_ms)).where(asked.state == "open")
     values["approvals_open"][()], asked_ms = conn.execute(open_ones).one()
     values["oldest_approval_seconds"][()] = _age(now_ms, asked_ms)
+    undismissed = sa.select(sa.func.count()).where(tables.discrepancies.c.state == "open")
+    values["discrepancies_open"][()] = conn.scalar(undismissed)
 
     # Minutes more than a day old no longer change, so they are summed once a day.
     cut = (now_ms // 60_000 // DAY_MINUTES - 1) * DAY_MINUTES

@@ -18,6 +18,7 @@ from phaseboard.contracts import errors
 from phaseboard.contracts.errors import Error
 from phaseboard.contracts.parts import Part
 from phaseboard.contracts.rules import as_invalid, invalid_values, printable
+from phaseboard.contracts.sealing import masked_bytes
 from phaseboard.engine.engine import Engine
 
 BATCH_LIMIT = 1000
@@ -68,7 +69,7 @@ class JsonResponse(Response):
 
     def render(self, content: Any) -> bytes:
         """The body."""
-        return msgspec.json.encode(content)
+        return masked_bytes(msgspec.json.encode(content))
 
 
 def problem(status: int, code: str, detail: str, headers: Any = None) -> Response:

@@ -11,6 +11,7 @@ from phaseboard.blackboard.records import timestamp
 from phaseboard.blackboard.tables import AuditRow, audit, cases
 from phaseboard.client.answers import Json
 from phaseboard.contracts.errors import Invalid
+from phaseboard.contracts.sealing import masked
 from phaseboard.storage.paging import Page, how_many_fit, read_time_cursor, select_page, time_cursor
 
 PAGE_ROWS = 5000
@@ -50,6 +51,6 @@ def page_of_events(conn: sa.Connection, key: str, cursor: str | None) -> Page[Js
 
 
 def _events(row: AuditRow) -> Iterator[Json]:
-    for entry in decode_entries(row.entries):
+    for entry in decode_entries(masked(row.entries)):
         for event in entry.read_events():
             yield {"at": timestamp(entry.at), "actor": entry.actor, **event}

@@ -29,6 +29,15 @@ def say_case(case: "Progress") -> None:
     if case["results"]:
         say()
         say_table(["PHASE", "RESULT"], case["results"].items())
+    say_calls(case)
+
+
+def say_calls(case: "Progress") -> None:
+    """Print each call of a parked case, with the key that `phaseboard resolve` takes."""
+    for call in case.get("calls", ()):
+        say()
+        facts = {name.title(): value for name, value in call.items() if value}
+        say_table(None, facts.items())
 
 
 def say_history(events: Iterable["Json"]) -> None:
@@ -43,6 +52,8 @@ def _describe(event: "Json") -> str:
     else:
         named = ("type", "tool", "decision", "on")
         words = [str(event[key]) for key in named if event.get(key)]
+    if event.get("happened") is not None:
+        words.append("happened" if event["happened"] else "did not happen")
     if reason := event.get("reason") or event.get("message") or event.get("note"):
         words.append(f"({reason.get('message') if isinstance(reason, dict) else reason})")
     return " ".join(words)

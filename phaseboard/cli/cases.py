@@ -8,7 +8,7 @@ from typer import Argument, Option
 from phaseboard.cli.case_output import case_facts, say_case, say_history
 from phaseboard.cli.commands import default_workflow
 from phaseboard.cli.context import connect
-from phaseboard.cli.options import AsJson, Data, Workflow
+from phaseboard.cli.options import AsJson, Data, RepeatCalls, Workflow
 from phaseboard.cli.output import say, say_json, say_table, warn
 
 Id = Annotated[str, Argument(metavar="ID", help="The case's id.")]
@@ -60,8 +60,10 @@ def cancel(id: Id, workflow: Workflow = None, data: Data = None) -> None:
     say(f"Cancelling {id}.")
 
 
-def retry(id: Id, workflow: Workflow = None, data: Data = None) -> None:
-    """It keeps its id and its history."""
+def retry(
+    id: Id, repeat_calls: RepeatCalls = False, workflow: Workflow = None, data: Data = None
+) -> None:
+    """It keeps its id and its history. To retry an unknown outcome says that it did not happen."""
     with connect(data) as client:
-        client.retry(id, workflow=workflow or default_workflow(data))
+        client.retry(id, workflow=workflow or default_workflow(data), repeat_calls=repeat_calls)
     say(f"Retrying {id}.")

@@ -48,6 +48,14 @@ SECTIONS = {
         ),
         Command("approve", "phaseboard.cli.approvals:approve", "Approve what a case waits for."),
         Command("reject", "phaseboard.cli.approvals:reject", "Reject what a case waits for."),
+        Command("resolve", "phaseboard.cli.calls:resolve", "Say whether an unknown call happened."),
+        Command("end", "phaseboard.cli.calls:end", "End a parked case although its call stands."),
+        Command(
+            "discrepancies",
+            "phaseboard.cli.calls:discrepancies",
+            "List the calls on which the ledger and a case disagree.",
+        ),
+        Command("dismiss", "phaseboard.cli.calls:dismiss", "Mark a discrepancy as dealt with."),
     ],
     "The audit log and backups": [
         Command(

@@ -24,6 +24,9 @@ Workflow = Annotated[
     str | None, Option(metavar="NAME", help="The cases' workflow. [default: the main App's]")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+RepeatCalls = Annotated[
+    bool, Option("--repeat-calls", help="Make again the calls of a failed run that stand.")
+]
 Phase = Annotated[str, Argument(metavar="PHASE", help="Its name, or WORKFLOW/PHASE.")]
 
 DEFAULT_HOST = "127.0.0.1"

@@ -16,6 +16,22 @@ class Reason(TypedDict):
     message: str
 
 
+class CaseCall(TypedDict):
+    """A call of a parked case's phase. If it is open, `cause` says why.
+
+    It is "asked" of an approver, "begun", "pending", "unknown" or "done". One that is `lost` was
+    made in a later step, which Redis lost.
+    """
+
+    key: str
+    tool: str
+    state: str
+    arguments: Any
+    output: Any
+    cause: str | None
+    lost: bool
+
+
 class Progress(TypedDict):
     """Where a case stands. `results` has one for each phase that has given one."""
 
@@ -31,6 +47,7 @@ class Progress(TypedDict):
     approved_tools: list[str]
     results: Json
     reason: Reason | None
+    calls: NotRequired[list[CaseCall]]  # while it is parked
 
 
 class Case(Progress):
@@ -103,6 +120,26 @@ class DecidedApproval(Approval):
 
     decision: Literal["approve", "reject"]
     decided_by: str
+
+
+class Discrepancy(TypedDict):
+    """The ledger and a case's history disagree about the call with this `key`."""
+
+    id: str
+    workflow: str
+    case_id: str
+    tool: str
+    key: str
+    code: str
+    message: str
+    found_at: str
+
+
+class Discrepancies(TypedDict):
+    """A page of the open ones, oldest first."""
+
+    discrepancies: list[Discrepancy]
+    next: str | None
 
 
 class Controls(TypedDict):

@@ -8,6 +8,7 @@ from phaseboard.client.answers import (
     Case,
     Controls,
     DecidedApproval,
+    Discrepancy,
     Erased,
     Json,
     Outcome,
@@ -72,12 +73,41 @@ class Client(ShopCalls):
         """
         return self._post(_cases(workflow, id, "cancel"))
 
-    def retry(self, id: str, *, workflow: str | None = None) -> Json:
+    def retry(self, id: str, *, workflow: str | None = None, repeat_calls: bool = False) -> Json:
         """Let a parked case go on, or run a failed one again.
 
-        client.retry("c7", workflow="claim")
+            client.retry("c7", workflow="claim")
+
+        An approver's retry of an `outcome_unknown` says that its call did not happen. With an
+        approver's `repeat_calls`, a new run makes again the calls that stand.
         """
-        return self.request("POST", _cases(workflow, id, "retry"))
+        return self.request("POST", _cases(workflow, id, "retry"), {"repeat_calls": repeat_calls})
+
+    def resolve(
+        self,
+        id: str,
+        *,
+        happened: bool,
+        output: Any = None,
+        key: str | None = None,
+        note: str | None = None,
+        workflow: str | None = None,
+    ) -> Json:
+        """Say whether the call of a case that is parked as `outcome_unknown` took effect.
+
+        `output` is what its tool would have returned, and `key` picks one of the case's `calls`:
+
+            client.resolve("c7", happened=True, output={"receipt": "r1"}, workflow="claim")
+        """
+        body = given(happened=happened, output=output, key=key, note=note)
+        return self.request("POST", _cases(workflow, id, "resolve"), body)
+
+    def end(self, id: str, *, note: str | None = None, workflow: str | None = None) -> Json:
+        """Let a case that is parked as `effect_stands` end as it is.
+
+        client.end("c7", note="Taken back by hand", workflow="claim")
+        """
+        return self.request("POST", _cases(workflow, id, "end"), given(note=note))
 
     def signal(self, workflow: str, id: str, name: str, payload: Any = True) -> Case:
         """End a case's wait. Its agent finds `payload` in `case.signal(name)`.
@@ -120,6 +150,20 @@ class Client(ShopCalls):
         """
         body = given(decision=decision, note=note, arguments=arguments)
         return cast(DecidedApproval, self.request("POST", path("approvals", approval_id), body))
+
+    def discrepancies(self) -> list[Discrepancy]:
+        """Where the ledger and a case's history disagree, and nobody has looked yet.
+
+        keys = [each["key"] for each in client.discrepancies()]
+        """
+        return list(self.pages(path("discrepancies"), "discrepancies"))
+
+    def dismiss_discrepancy(self, id: str, *, note: str | None = None) -> Discrepancy:
+        """Say that a discrepancy has been dealt with.
+
+        client.dismiss_discrepancy(found["id"], note="The second payment is refunded")
+        """
+        return cast(Discrepancy, self._post(path("discrepancies", id, "dismiss"), given(note=note)))
 
     def create_token(self, name: str, role: str, *, agent: str | None = None) -> str:
         """A new token, which is shown only this once. The role "agent" needs the `agent`'s name.

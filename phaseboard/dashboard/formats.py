@@ -13,6 +13,7 @@ from phaseboard.blackboard.records import CaseKey
 from phaseboard.contracts.currencies import from_minor
 from phaseboard.contracts.errors import Invalid
 from phaseboard.contracts.plurals import counted
+from phaseboard.contracts.sealing import masked
 
 # A value longer than the first is folded away, and one longer than the second is cut.
 SHORT_CHARACTERS = 160
@@ -94,9 +95,9 @@ def as_date(text: str) -> date | None:
 def decoded(text: str | None) -> object:
     """Stored JSON, or the text itself if it is damaged: an unreadable case must still be seen."""
     try:
-        return msgspec.json.decode(text or "null")
+        return msgspec.json.decode(shown := masked(text or "null"))
     except msgspec.DecodeError:
-        return text
+        return shown
 
 
 def pretty(value: object) -> str:

@@ -14,7 +14,9 @@ from phaseboard.blackboard.records import INITIAL, Submission
 from phaseboard.client import answers
 from phaseboard.contracts.errors import Conflict, Error, Invalid
 from phaseboard.contracts.rules import as_invalid
+from phaseboard.contracts.sealing import masked
 from phaseboard.engine.access import READ, SUBMIT, Caller, operation
+from phaseboard.engine.calls import case_calls
 from phaseboard.engine.engine import Engine
 from phaseboard.engine.listing import read_page
 from phaseboard.phases.case import Case
@@ -126,7 +128,7 @@ def progress_answer(case: Case) -> answers.Progress:
     """
     stored = case.stored
     reason: Any = msgspec.Raw(text) if (text := stored.shown_reason) else None
-    return {
+    answer: answers.Progress = {
         "id": case.id,
         "workflow": case.workflow.name,
         "workflow_version": case.workflow.version,
@@ -137,16 +139,37 @@ def progress_answer(case: Case) -> answers.Progress:
         "waiting_on": case.waiting_on,
         "attempt": case.attempt,
         "approved_tools": case.approved_tools,
-        "results": {name: msgspec.Raw(text) for name, text in stored.results().items()},
+        "results": {name: msgspec.Raw(masked(text)) for name, text in stored.results().items()},
         "reason": reason,
     }
+    if stored.status == "parked":
+        answer["calls"] = calls_answer(case)
+    return answer
+
+
+def calls_answer(case: Case) -> list[answers.CaseCall]:
+    try:
+        return [
+            {
+                "key": call.key,
+                "tool": call.tool,
+                "state": call.state,
+                "arguments": _shown(call.arguments),
+                "output": _shown(call.output),
+                "cause": call.cause or None,
+                "lost": call.lost,
+            }
+            for call in case_calls(case)
+        ]
+    except msgspec.DecodeError:  # it is parked as unreadable, and must still be seen
+        return []
 
 
 def case_answer(case: Case) -> answers.Case:
     declared = case.workflow.state
     try:
-        given = msgspec.json.decode(case.input_json)
-        state = msgspec.json.decode(case.stored.state or (declared.initial if declared else "null"))
+        given = _shown(case.input_json)
+        state = _shown(case.stored.state or (declared.initial if declared else ""))
     except msgspec.DecodeError:  # it is parked as unreadable, and must still be seen
         given = state = None
     return {**progress_answer(case), "input": given, "state": state}
@@ -156,6 +179,10 @@ def reason_answer(error: Error | ValidationError) -> answers.Reason:
     """An error as `{code, message}`, for the answer to one item of a batch."""
     coded = error if isinstance(error, Error) else as_invalid(error)
     return {"code": coded.code, "message": coded.message}
+
+
+def _shown(stored: str) -> Any:
+    return msgspec.json.decode(masked(stored) or "null")
 
 
 def _require_phase(engine: Engine, name: str, phase: str | None) -> None:

@@ -1,7 +1,7 @@
 """An App's own HTTP routes."""
 
 from phaseboard.api.access import UploadPath, allowed
-from phaseboard.api.cases import CaseFilters
+from phaseboard.api.cases import CaseFilters, Remark, Resolution, Retry
 from phaseboard.api.wire import (
     BATCH_LIMIT,
     MAX_WAIT_SECONDS,
@@ -23,6 +23,9 @@ __all__ = [
     "Filter",
     "JsonResponse",
     "Paging",
+    "Remark",
+    "Resolution",
+    "Retry",
     "Routes",
     "UploadPath",
     "WaitSeconds",

@@ -22,6 +22,7 @@ from phaseboard.blackboard.queries import (
 from phaseboard.blackboard.records import INITIAL, CaseKey, Submission, timestamp
 from phaseboard.blackboard.scrubbing import ERASED, Keep
 from phaseboard.blackboard.tables import CaseProgress, CaseRow, cases
+from phaseboard.contracts.codec import codec_of
 from phaseboard.contracts.statuses import Status
 from phaseboard.engine.access import (
     ADMINISTER,
@@ -45,7 +46,7 @@ from phaseboard.engine.cases import (
 )
 from phaseboard.engine.engine import Engine, labels_of
 from phaseboard.engine.erasure import Eraser, Erasure
-from phaseboard.engine.interventions import cancel_case, retry_case
+from phaseboard.engine.interventions import cancel_case, end_case, resolve_case, retry_case
 from phaseboard.engine.listing import cases_in_batches, read_page
 from phaseboard.phases.workflow import Workflow
 
@@ -75,6 +76,7 @@ __all__ = [
     "case_events",
     "cases",
     "cases_in_batches",
+    "end_case",
     "get_case",
     "installation_id",
     "labelled",
@@ -85,6 +87,7 @@ __all__ = [
     "progress_answer",
     "read_page",
     "reason_answer",
+    "resolve_case",
     "restored_ms",
     "retry_case",
     "submit_case",
@@ -102,5 +105,5 @@ def unchecked_submission(
 
     outbox.accept([unchecked_submission(PAYOUT, claim.id, Payout(cents=2_500), caller.name)])
     """
-    text, labels = given.model_dump_json(), labels_of(workflow, given)
+    text, labels = codec_of(type(given)).dump(given), labels_of(workflow, given)
     return Submission(workflow.name, workflow.table, case_id, text, labels, actor)

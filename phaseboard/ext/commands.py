@@ -13,14 +13,14 @@ status 1, and any other error with 2.
 
 from typing import TYPE_CHECKING
 
-from phaseboard.cli.case_output import case_facts, say_case, say_history
+from phaseboard.cli.case_output import case_facts, say_calls, say_case, say_history
 from phaseboard.cli.context import connect, read_settings
 from phaseboard.cli.declarations import Command, Commands, Demo
 from phaseboard.cli.output import progress_bar, say, say_json, say_table, warn
 from phaseboard.contracts.plurals import counted
 
 if TYPE_CHECKING:
-    from phaseboard.cli.options import AsJson, Data
+    from phaseboard.cli.options import AsJson, Data, RepeatCalls
 else:
 
     def __getattr__(name: str) -> object:
@@ -41,12 +41,14 @@ __all__ = [
     "Commands",
     "Data",
     "Demo",
+    "RepeatCalls",
     "case_facts",
     "connect",
     "counted",
     "progress_bar",
     "read_settings",
     "say",
+    "say_calls",
     "say_case",
     "say_history",
     "say_json",

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from pydantic import BaseModel
 
 from phaseboard.blackboard.records import CaseKey, as_text
-from phaseboard.client.answers import Approval, Json
+from phaseboard.client.answers import Approval, CaseCall, Json
 from phaseboard.contracts.events import Choice
 from phaseboard.engine import interventions
-from phaseboard.engine.access import Caller
+from phaseboard.engine.access import Caller, Role
 from phaseboard.engine.approvals import decide, list_approvals
+from phaseboard.engine.cases import calls_answer
 from phaseboard.phases.case import Case, Reason
 
 if TYPE_CHECKING:
@@ -78,6 +79,11 @@ class LiveCase:
             return request
         raise AssertionError(f"No approval is open.\n{self.story()}")
 
+    @property
+    def calls(self) -> list[CaseCall]:
+        """The calls of its present phase that wait for a person, or that may have had effect."""
+        return calls_answer(self.read())
+
     def result(self, kind: type[R], phase: str | None = None) -> R:
         """The result of that type. Fails with its history if there is none."""
         try:
@@ -128,9 +134,29 @@ class LiveCase:
         """Cancel it. Raises Conflict if that is refused."""
         return self._manage(interventions.cancel_case, by)
 
-    def retry(self, *, by: str = "test") -> Self:
-        """Let it go on if it is parked, or run it again if it has failed."""
-        return self._manage(interventions.retry_case, by)
+    def retry(self, *, by: str = "approver", repeat_calls: bool = False) -> Self:
+        """As an approver, let it go on if it is parked, or run it again if it has failed.
+
+        With `repeat_calls`, a new run makes again the calls that stand.
+        """
+        return self._manage(interventions.retry_case, by, repeat_calls, role="approver")
+
+    def resolve(
+        self,
+        happened: bool,
+        *,
+        output: object = None,
+        note: str | None = None,
+        key: str | None = None,
+        by: str = "approver",
+    ) -> Self:
+        """Say whether its unknown call happened: `case.resolve(True, output=Receipt(id="r1"))`."""
+        said = (happened, output, note, key)
+        return self._manage(interventions.resolve_case, by, *said, role="approver")
+
+    def end(self, *, note: str | None = None, by: str = "approver") -> Self:
+        """Let it end as it is, although a call of it has taken effect."""
+        return self._manage(interventions.end_case, by, note, role="approver")
 
     def signal(self, name: str, payload: object = True, *, by: str = "test") -> Self:
         """End its wait. Its agent finds `payload` in `case.signal(name)`."""
@@ -146,10 +172,10 @@ class LiveCase:
         approver, request = Caller(by, "approver"), self.approval["id"]
         return self._do(decide(self.board.engine, approver, request, decision, note, edit))
 
-    def _manage(self, act: Callable[..., Awaitable[Case]], by: str, *more: object) -> Self:
-        return self._do(
-            act(self.board.engine, Caller(by, "submitter"), self.workflow, self.id, *more)
-        )
+    def _manage(
+        self, act: Callable[..., Awaitable[Case]], by: str, *more: object, role: Role = "submitter"
+    ) -> Self:
+        return self._do(act(self.board.engine, Caller(by, role), self.workflow, self.id, *more))
 
     def _do(self, action: Awaitable[object]) -> Self:
         self.board.wait(action)

@@ -25,7 +25,7 @@ ROUTES = {
         GET /v1/workflows/{}/cases   GET /v1/workflows/{}/cases/{}   GET /v1/workflows/{}/summary
         GET /v1/workflows/{}/cases/{}/events   GET /v1/jobs   GET /v1/controls   GET /metrics
         GET /   GET /board/{}   GET /search   GET /cases/{}   GET /cases/{}/{}   GET /needs
-        GET /controls   GET /shipping   GET /stock   GET /export""",
+        GET /controls   GET /shipping   GET /stock   GET /export   GET /v1/discrepancies""",
     "submitter admin": """
         POST /v1/orders   POST /v1/orders/batch   POST /v1/orders/reports
         POST /v1/orders/{}/revisions   POST /v1/drafts   POST /v1/questions
@@ -50,7 +50,10 @@ ROUTES = {
         POST /v1/orders/{}/shipments   POST /v1/receipts   POST /v1/stock/{}/adjustments
         POST /v1/stock/{}/counts
         POST /cases/order/{}/ship   POST /stock/receive   POST /stock/count""",
-    "approver admin": "POST /v1/approvals/{}   POST /approvals/{}",
+    "approver admin": """
+        POST /v1/approvals/{}   POST /approvals/{}   POST /v1/discrepancies/{}/dismiss
+        POST /v1/orders/{}/resolve   POST /v1/orders/{}/end
+        POST /v1/workflows/{}/cases/{}/resolve   POST /v1/workflows/{}/cases/{}/end""",
     "admin": """
         PUT /v1/products/{}   POST /v1/products/batch   PUT /v1/customers/{}   POST /v1/erasures
         GET /v1/reconciliation   POST /v1/tokens   GET /v1/tokens   DELETE /v1/tokens/{}

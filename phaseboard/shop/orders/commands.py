@@ -10,10 +10,12 @@ from phaseboard.client import OrderDetail, Progress
 from phaseboard.ext.commands import (
     AsJson,
     Data,
+    RepeatCalls,
     case_facts,
     connect,
     counted,
     say,
+    say_calls,
     say_case,
     say_history,
     say_json,
@@ -77,10 +79,12 @@ def cancel(id: Id, workflow: Workflow = None, data: Data = None) -> None:
     say(f"Cancelling {id}.")
 
 
-def retry(id: Id, workflow: Workflow = None, data: Data = None) -> None:
-    """It keeps its id and its history."""
+def retry(
+    id: Id, repeat_calls: RepeatCalls = False, workflow: Workflow = None, data: Data = None
+) -> None:
+    """It keeps its id and its history. To retry an unknown outcome says that it did not happen."""
     with connect(data) as client:
-        client.retry(id, workflow=workflow)
+        client.retry(id, workflow=workflow, repeat_calls=repeat_calls)
     say(f"Retrying {id}.")
 
 
@@ -161,6 +165,7 @@ def _say_order(order: OrderDetail) -> None:
         "Tools": ", ".join(order["approved_tools"]),
     }
     say_table(None, ((name, value) for name, value in facts.items() if value))
+    say_calls(order)
     _say_rows("lines", order["lines"], "sku", "name", "quantity", "amount")
     _say_rows("shipments", order["shipments"], "id", "at", "carrier", "tracking")
     _say_rows("credits", order["credits"], "id", "kind", "amount", "state")

@@ -6,7 +6,7 @@ import msgspec
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from phaseboard import Conflict, Invalid, client
+from phaseboard import Conflict, Forbidden, Invalid, client
 from phaseboard.ext.cases import (
     MANAGE,
     READ,
@@ -35,6 +35,7 @@ from phaseboard.shop.orders.views import submission, view, views
 from phaseboard.shop.orders.workflow import GIVEN_UP, ORDER
 
 RETRY_PAGE = 200
+ONE_BY_ONE = ("outcome_unknown", "diverged")
 MAX_LOOKUP_BYTES = 8_000_000
 
 _RETRIABLE: list[tuple[str, Status]] = [("failed", "done")]
@@ -158,13 +159,18 @@ async def retry_orders(
     engine: Engine, caller: Caller, reason: str, cursor: str | None = None
 ) -> Page[str]:
     """Retry a page of the orders that failed or parked with that code, oldest first."""
+    if reason in ONE_BY_ONE:
+        message = f"An approver decides each order that is parked as {reason} by itself."
+        raise Conflict("one_by_one", message)
+    # With no more than a submitter's rights, it cannot say that a call did not happen.
+    caller = Caller(caller.name, "submitter")
     await engine.catch_up()
     page = await engine.read(oldest_first, ORDER.name, _RETRIABLE, cursor, RETRY_PAGE, reason)
     retried = []
     for order_id in page.items:
         try:
             await retry_case(engine, caller, ORDER.name, order_id)
-        except Conflict:  # someone else has just retried or cancelled it
+        except (Conflict, Forbidden):  # it has moved on, or needs an approver
             continue
         retried.append(order_id)
     return Page(retried, page.next)

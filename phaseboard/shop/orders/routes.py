@@ -13,12 +13,22 @@ from phaseboard.ext.api import (
     CaseFilters,
     Filter,
     JsonResponse,
+    Remark,
+    Resolution,
+    Retry,
     Routes,
     WaitSeconds,
     allowed,
     engine_of,
 )
-from phaseboard.ext.cases import Caller, cancel_case, case_events, retry_case
+from phaseboard.ext.cases import (
+    Caller,
+    cancel_case,
+    case_events,
+    end_case,
+    resolve_case,
+    retry_case,
+)
 from phaseboard.shop.orders import operations
 from phaseboard.shop.orders.model import Address, Id, Order, normal_sku
 from phaseboard.shop.orders.revisions import Revision
@@ -123,10 +133,34 @@ async def cancel_order(
 
 @order_routes.post(ORDER_PATH + "/retry", status_code=202, response_model=client.Order)
 async def retry_order(
-    request: Request, caller: Annotated[Caller, allowed(retry_case)], id: str
+    request: Request,
+    caller: Annotated[Caller, allowed(retry_case)],
+    id: str,
+    retry: Retry,
 ) -> Response:
-    engine = engine_of(request)
-    return JsonResponse(await view(engine, await retry_case(engine, caller, ORDER.name, id)), 202)
+    case = await retry_case(
+        engine := engine_of(request), caller, ORDER.name, id, retry.repeat_calls
+    )
+    return JsonResponse(await view(engine, case), 202)
+
+
+@order_routes.post(ORDER_PATH + "/resolve", status_code=202, response_model=client.Order)
+async def resolve_order(
+    request: Request, caller: Annotated[Caller, allowed(resolve_case)], id: str, said: Resolution
+) -> Response:
+    case = await resolve_case(engine := engine_of(request), caller, ORDER.name, id, **dict(said))
+    return JsonResponse(await view(engine, case), 202)
+
+
+@order_routes.post(ORDER_PATH + "/end", status_code=202, response_model=client.Order)
+async def end_order(
+    request: Request,
+    caller: Annotated[Caller, allowed(end_case)],
+    id: str,
+    remark: Remark,
+) -> Response:
+    case = await end_case(engine := engine_of(request), caller, ORDER.name, id, remark.note)
+    return JsonResponse(await view(engine, case), 202)
 
 
 @order_routes.get("/summary", response_model=client.Summary)
