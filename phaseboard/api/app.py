@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 
 import sqlalchemy as sa
 from fastapi import FastAPI, Response
 
 from phaseboard.agents.processes import open_when_ready
+from phaseboard.agents.unattended import ROUND_SECONDS, settle_unattended
 from phaseboard.api import (
     approvals,
     cases,
@@ -24,6 +26,7 @@ from phaseboard.api import (
 from phaseboard.api.access import Admission, UploadPath
 from phaseboard.api.settings import ApiSettings
 from phaseboard.blackboard.config import Config
+from phaseboard.blackboard.controller import repeat
 from phaseboard.contracts.errors import Outage
 from phaseboard.engine.app import App
 from phaseboard.engine.engine import Engine
@@ -54,9 +57,18 @@ def create_api(
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        ended = asyncio.Event()
         try:
-            await open_when_ready(engine, stop or asyncio.Event())
-            yield
+            if not await open_when_ready(engine, stop or asyncio.Event()):
+                ended.set()
+            settling = asyncio.create_task(
+                repeat(partial(settle_unattended, engine), ROUND_SECONDS, ended)
+            )
+            try:
+                yield
+            finally:
+                ended.set()
+                await settling
         finally:
             await engine.close()
 

@@ -14,7 +14,7 @@ from starlette.types import Receive, Scope, Send
 
 from phaseboard.api.access import TOKEN_PATHS
 from phaseboard.contracts.errors import NotFound
-from phaseboard.dashboard import admin, board, cases, inbox, panels, signing_in, webhooks
+from phaseboard.dashboard import admin, board, calls, cases, inbox, panels, signing_in, webhooks
 from phaseboard.dashboard.assets import Assets, StaticFiles
 from phaseboard.dashboard.display import Displays
 from phaseboard.dashboard.environment import create_environment
@@ -26,7 +26,15 @@ from phaseboard.engine.controls import list_controls
 from phaseboard.engine.tokens import list_tokens
 from phaseboard.jobs.webhooks import list_webhooks
 
-PAGES = [signing_in.pages, board.pages, cases.pages, inbox.pages, admin.pages, webhooks.pages]
+PAGES = [
+    signing_in.pages,
+    board.pages,
+    cases.pages,
+    inbox.pages,
+    calls.pages,
+    admin.pages,
+    webhooks.pages,
+]
 LINKS = [
     NavLink("Controls", "/controls", list_controls, icon="switch", group="System"),
     NavLink("Webhooks", "/webhooks", list_webhooks, icon="send", group="System"),

@@ -8,7 +8,7 @@ from starlette.responses import RedirectResponse, Response
 
 from phaseboard.blackboard.queries import Search
 from phaseboard.contracts.statuses import SETTLED
-from phaseboard.dashboard import panels, timeline
+from phaseboard.dashboard import calls, panels, timeline
 from phaseboard.dashboard.display import FILTERS, RESERVED
 from phaseboard.dashboard.formats import as_date, case_url, decoded, url, words
 from phaseboard.dashboard.operations import get_cases, list_label_names, search_cases
@@ -74,12 +74,15 @@ async def show_case(visit: Visit, name: str, id: str) -> View:
         story.add(page.items)
     case, overview = await get_case(engine, caller, name, id), await read_overview(visit)
     approval = next(iter((await list_approvals(engine, caller, case.key)).items), None)
-    erased = "erased" in story.types
+    erased = story.erased
     context = {
         "overview": overview,
         "case": case,
         "approval": approval,
         "erased": erased,
+        "calls": calls.card_of(visit, case),
+        "can_cancel": calls.can_cancel(visit, case),
+        "has_effects": story.has_effects,
         "why": timeline.why(case, engine.app, overview, approval),
         "steps": story.steps(),
         "entered_ms": case.stored.entered_ms,

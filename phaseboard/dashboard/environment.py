@@ -11,15 +11,19 @@ from phaseboard.contracts.errors import Misconfigured
 from phaseboard.dashboard import formats
 from phaseboard.dashboard.assets import Assets, StaticFiles, files_by_name
 from phaseboard.dashboard.navigation import ICONS
-from phaseboard.engine import access, approvals, controls, interventions
+from phaseboard.engine import access, approvals, calls, controls, interventions
 
-FILTERS = "amount case_url compact counted duration facts money number pretty reason unit words"
+FILTERS = (
+    "amount awaited case_url compact counted duration facts money number pretty reason unit words"
+)
 # Each page or panel is given these, and they would hide a constant.
 PER_PAGE = ("visit", "now", "shell", "ui", "data")
 # Those that the dashboard's own templates have buttons for.
 OPERATIONS = SimpleNamespace(
     cancel_case=interventions.cancel_case,
     retry_case=interventions.retry_case,
+    resolve_case=interventions.resolve_case,
+    dismiss_discrepancy=calls.dismiss_discrepancy,
     decide=approvals.decide,
     set_control=controls.set_control,
 )

@@ -37,6 +37,11 @@ def words(name: object) -> str:
     return text[:1].upper() + text[1:]
 
 
+def awaited(on: str) -> str:
+    """What a case waits for. The engine's own words would say little."""
+    return {"call": "a call to end", "pace": "its turn", "restart": "a restart"}.get(on, on)
+
+
 def number(value: int) -> str:
     return f"{value:,}"
 

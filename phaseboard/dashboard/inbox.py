@@ -9,20 +9,23 @@ from phaseboard.api.approvals import Decided
 from phaseboard.blackboard.queries import Search
 from phaseboard.blackboard.records import CaseKey
 from phaseboard.client.answers import Approval
-from phaseboard.contracts.errors import Error, Forbidden, Invalid, NotFound, Outage
+from phaseboard.contracts.errors import Conflict, Error, Forbidden, Invalid, NotFound, Outage
 from phaseboard.contracts.plurals import counted
-from phaseboard.dashboard import panels
+from phaseboard.dashboard import calls, panels
 from phaseboard.dashboard.formats import decoded
 from phaseboard.dashboard.operations import get_cases, search_cases
 from phaseboard.dashboard.overview import read_overview
 from phaseboard.dashboard.site import Done, Pages, View, Visit
 from phaseboard.engine import approvals
+from phaseboard.engine.access import Caller
+from phaseboard.engine.calls import list_discrepancies
 from phaseboard.engine.interventions import cancel_case, retry_case
 from phaseboard.phases.case import Case
 
 pages = Pages()
 
 SHOWN_APPROVALS = 20
+SHOWN_DISCREPANCIES = 20
 MAX_CHOSEN = 200
 
 
@@ -45,6 +48,11 @@ async def show_inbox(visit: Visit) -> View:
     for name in overview.parked:
         wanted = Search(name, status="parked")
         parked += (await search_cases(engine, caller, wanted, catch_up=False)).items
+    calls_cards = await calls.cards_for_inbox(visit, list(overview.parked))
+    on_cards = {card.case.key for card in calls_cards}
+    discrepancies = overview.discrepancies and await list_discrepancies(
+        engine, caller, SHOWN_DISCREPANCIES
+    )
     sections = panels.render(visit, overview.inbox_panels)
     is_empty = not (overview.inbox_total or sections)
     cards = await _cards(visit, page.items)
@@ -53,7 +61,9 @@ async def show_inbox(visit: Visit) -> View:
         "cards": cards,
         "skip": skip,
         "next_skip": skip + len(cards) if page.next or len(cards) < len(page.items) else None,
-        "parked": parked,
+        "calls_cards": calls_cards,
+        "parked": [row for row in parked if row.key not in on_cards],
+        "discrepancies": discrepancies.items if discrepancies else [],
         "sections": sections,
         "is_empty": is_empty,
         "empty_hint": is_empty and await panels.fill(visit, "empty_inbox"),
@@ -82,15 +92,23 @@ async def decide(visit: Visit, decision: str) -> Done:
 
 @pages.post("/steer/{action:text}", retry_case)
 async def retry_or_cancel(visit: Visit, action: str) -> Done:
-    actions = {"retry": (retry_case, "Retrying"), "cancel": (cancel_case, "Cancelling")}
+    async def cancel(key: str) -> None:
+        await cancel_case(visit.engine, visit.caller, *CaseKey.parse(key))
+
+    async def retry(key: str) -> None:
+        # With no more than a submitter's rights, it cannot say that a call did not happen.
+        try:
+            await retry_case(
+                visit.engine, Caller(visit.caller.name, "submitter"), *CaseKey.parse(key)
+            )
+        except Forbidden:
+            message = "A case with an unknown outcome, or that has diverged, is decided by itself."
+            raise Conflict("one_by_one", message) from None
+
+    actions = {"retry": (retry, "Retrying"), "cancel": (cancel, "Cancelling")}
     if action not in actions:
         raise NotFound("unknown_action", "A case can be retried or cancelled.")
-    act, verb = actions[action]
-
-    async def one(key: str) -> None:
-        await act(visit.engine, visit.caller, *CaseKey.parse(key))
-
-    return await _each(visit, one, verb, "case")
+    return await _each(visit, *actions[action], "case")
 
 
 async def _cards(visit: Visit, requests: Sequence[Approval]) -> list[ApprovalCard]:

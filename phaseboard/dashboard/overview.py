@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from phaseboard.blackboard import controls, totals
 from phaseboard.blackboard.records import Census, Controls
-from phaseboard.blackboard.tables import approvals
+from phaseboard.blackboard.tables import approvals, discrepancies
 from phaseboard.contracts.errors import Outage
 from phaseboard.dashboard import panels
 from phaseboard.dashboard.site import Visit
@@ -21,6 +21,7 @@ CENSUS_SECONDS = 2
 class Overview:
     controls: Controls
     approvals: int
+    discrepancies: int
     parked: Counter[str] = field(default_factory=Counter)  # by workflow
     inbox_panels: list[panels.Loaded] = field(default_factory=list)
     census: Census | None = None  # None while Redis is away
@@ -31,6 +32,7 @@ class Overview:
     def inbox_counts(self) -> Counter[str]:
         """How many things of each kind need a person. The Apps' kinds follow, by name."""
         counts = Counter({"to approve": self.approvals, "parked": self.parked.total()})
+        counts["discrepancy" if self.discrepancies == 1 else "discrepancies"] = self.discrepancies
         for kind, count in sorted((p.panel.counted_as or "", p.count) for p in self.inbox_panels):
             counts[kind] += count
         return +counts
@@ -61,7 +63,8 @@ async def read_overview(visit: Visit) -> Overview:
 
 def _stored(conn: sa.Connection) -> Overview:
     waiting = conn.scalar(sa.select(sa.func.count()).where(approvals.c.state == "open"))
-    found = Overview(controls.read(conn), waiting or 0)
+    undismissed = conn.scalar(sa.select(sa.func.count()).where(discrepancies.c.state == "open"))
+    found = Overview(controls.read(conn), waiting or 0, undismissed or 0)
     for group in totals.read(conn):
         if group.status == "parked":
             found.parked[group.workflow] += group.count

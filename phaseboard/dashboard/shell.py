@@ -39,9 +39,12 @@ async def draw(visit: Visit, view: View, notice: Done | None = None) -> str:
 def _observing(app: App) -> list[str]:
     """The contracts that log what breaks them and let it through."""
     found = [f"tool {tool.name}" for tool in app.tools.values() if tool.observe]
+    for tool in app.tools.values():
+        alone = () if tool.observe else tool.observed()
+        found += [f"{each.removeprefix('the ')} of {tool.name}" for each in alone]
     for workflow in app.tables.values():
-        if workflow.state and workflow.state.observe:
-            found.append(f"state {workflow.state.name}")
+        if workflow.state:
+            found += [each.removeprefix("the ") for each in workflow.state.observed()]
         for name, phase in workflow.steps.items():
             found += [f"edge {name} → {edge.to}" for edge in phase.routes if edge.observe]
     return list(dict.fromkeys(found))

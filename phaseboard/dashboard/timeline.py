@@ -9,7 +9,8 @@ import msgspec
 
 from phaseboard.client.answers import Approval
 from phaseboard.contracts.events import AnyEvent
-from phaseboard.dashboard.formats import duration, words
+from phaseboard.dashboard.calls import CODES
+from phaseboard.dashboard.formats import awaited, duration, words
 from phaseboard.dashboard.overview import Overview
 from phaseboard.engine.app import App
 from phaseboard.phases.case import Case
@@ -32,7 +33,28 @@ _KINDS = {
     "outage": ("Something it depends on was away", "warn"),
     "parked": ("Parked for a person", "bad"),
     "deadline_passed": ("The phase's deadline passed", "warn"),
+    "call_not_done": ("Found that it had not called", "plain"),
+    "call_adopted": ("Redis had lost a call, and the ledger gave it back:", "warn"),
+    "calls_left_open": (
+        "Turned back with calls still open, which its next agent must stop",
+        "warn",
+    ),
+    "cancel_dropped": ("The cancel came too late, because a call had taken effect", "warn"),
+    "ended_as_it_is": ("Ended as it was, with its calls standing", "warn"),
+    "discrepancy": ("The ledger and this history disagree about", "bad"),
+    "discrepancy_dismissed": ("The discrepancy was dismissed", "plain"),
+    "pace_reached": ("Woken, because its turn was near", "plain"),
 }
+_WHY_WAITING = {
+    "call": "A try that was cut off may still be at work, until its tool's timeout has passed.",
+    "pace": "Its tool takes only so many calls at a time.",
+    "restart": "Its agent's process was stopping, and another goes on with it.",
+}
+_FOUND_BY = {
+    "lookup": "Its lookup found that it had called",
+    "ledger": "The ledger shows that it had called",
+}
+_HAPPENED = {True: "happened", False: "did not happen", None: "may have happened"}
 _FOR_MACHINES = {"input_digest", "input_hash", "key", "call_key", "expires_ms", "vouchers"}
 
 
@@ -54,6 +76,8 @@ def why(case: Case, app: App, overview: Overview, approval: Approval | None) -> 
     if status == "done":
         ended = f"It has ended in “{words(case.current_phase)}”"
         return f"{ended}. {reason}" if reason else f"{ended}, and nothing is left to do."
+    if status == "parked" and case.reason and case.reason.code in CODES:
+        return f"It is parked in {phase}. {reason}"
     if status == "parked":
         return f"It is parked in {phase} until a person retries or cancels it. {reason}"
     if approval:
@@ -63,7 +87,8 @@ def why(case: Case, app: App, overview: Overview, approval: Approval | None) -> 
     if (waiting_on := case.waiting_on) == "retry":
         return f"It will try {phase} again shortly. {reason}"
     if waiting_on:
-        return f"It waits in {phase} for {waiting_on}."
+        cause = _WHY_WAITING.get(waiting_on, "")
+        return f"It waits in {phase} for {awaited(waiting_on)}. {cause}".strip()
     if by := overview.controls.paused.get(f"{case.workflow.name}/{case.current_phase}"):
         return f"It is queued in {phase}, which {by} has paused."
     if not (assignment := app.assignments.get((case.workflow.table, case.current_phase))):
@@ -79,7 +104,7 @@ class Timeline:
     """Takes a case's events, page by page. A long history keeps its beginning and its end."""
 
     def __init__(self) -> None:
-        self.types: set[str] = set()
+        self.erased = self.has_effects = False
         self._first: list[Step] = []
         self._last = deque[Step](maxlen=MAX_STEPS // 2)
         self._count, self._room_bytes = 0, LARGE_EVENTS_BYTES
@@ -94,7 +119,8 @@ class Timeline:
                 self._room_bytes -= size
             (self._first if self._count < MAX_STEPS // 2 else self._last).append(step)
             self._count += 1
-            self.types.add(event["type"])
+            self.erased |= event["type"] == "erased"
+            self.has_effects |= event["type"] == "tool_call" and "key" in event
 
     def steps(self) -> list[Step]:
         if (extra := self._count - MAX_STEPS) <= 0:
@@ -121,7 +147,15 @@ def _step(event: AnyEvent) -> Step:
         step.text = rest.pop("note", None)
         rest = {"arguments": rest.get("arguments")}
     elif kind == "waiting":
-        step.title = f"Began to wait for {rest.pop('on')}"
+        step.title = f"Began to wait for {awaited(rest.pop('on'))}"
+    elif kind == "tool_call":
+        step.title = _FOUND_BY.get(rest.pop("found_by", ""), title)
+    elif kind in ("call_resolved", "call_reported"):
+        who = "An approver said" if kind == "call_resolved" else "A late worker reported"
+        step.title, step.tone = f"{who} that the call {_HAPPENED[rest.pop('happened')]}:", "warn"
+        step.text = rest.pop("note", None)
+    elif kind in ("ended_as_it_is", "discrepancy", "discrepancy_dismissed"):
+        step.text, rest = step.text or rest.get("note"), {}
     elif kind == "parked":
         step.text = rest.pop("reason")["message"]
     elif kind == "approval_requested":

@@ -53,7 +53,8 @@ ROUTES = {
     "approver admin": """
         POST /v1/approvals/{}   POST /approvals/{}   POST /v1/discrepancies/{}/dismiss
         POST /v1/orders/{}/resolve   POST /v1/orders/{}/end
-        POST /v1/workflows/{}/cases/{}/resolve   POST /v1/workflows/{}/cases/{}/end""",
+        POST /v1/workflows/{}/cases/{}/resolve   POST /v1/workflows/{}/cases/{}/end
+        POST /calls/resolve   POST /calls/retry   POST /calls/end   POST /discrepancies/dismiss""",
     "admin": """
         PUT /v1/products/{}   POST /v1/products/batch   PUT /v1/customers/{}   POST /v1/erasures
         GET /v1/reconciliation   POST /v1/tokens   GET /v1/tokens   DELETE /v1/tokens/{}
