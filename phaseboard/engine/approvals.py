@@ -15,8 +15,9 @@ from phaseboard.contracts.sealing import MASK, masked, unsealed
 from phaseboard.engine.access import ADMINISTER, APPROVE, READ, Caller, operation
 from phaseboard.engine.engine import Engine
 from phaseboard.storage.paging import Page
-from phaseboard.tools.executor import Tools, refusal_event
+from phaseboard.tools.executor import Tools
 from phaseboard.tools.journal import Journal
+from phaseboard.tools.refusals import refusal_event
 from phaseboard.tools.tool import Tool
 
 LIST_LIMIT = 1000

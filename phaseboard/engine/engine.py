@@ -4,6 +4,7 @@ import asyncio
 import hmac
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 import msgspec
@@ -28,7 +29,7 @@ from phaseboard.contracts.statuses import SETTLED
 from phaseboard.engine import deploys
 from phaseboard.engine.app import App
 from phaseboard.phases.case import Case
-from phaseboard.phases.workflow import Final, Workflow
+from phaseboard.phases.workflow import Final, Phase, Workflow
 from phaseboard.storage import schema
 from phaseboard.storage.app_schemas import Schema
 from phaseboard.storage.paging import Page
@@ -241,13 +242,21 @@ class Engine:
         schema.migrate(conn, schemas, {each.name: self.app.workflows_of(each) for each in schemas})
 
     def _case(self, key: str, stored: CaseHash) -> Case:
-        workflow = self.app.tables.get(stored.table)
-        if workflow is None:  # a version that has been retired, whose cases are still to be seen
-            name, _, version = stored.table.partition("@")
-            newest = self.app.workflow(name)
-            ended = newest.finals.get(stored.phase, Final(stored.phase))
-            workflow = Workflow(name, version=int(version), input=newest.input, phases=[ended])
+        workflow = self.app.tables.get(stored.table) or self._stand_in(stored)
         return Case(workflow, key, stored, self.board.now_ms())
+
+    def _stand_in(self, stored: CaseHash) -> Workflow[Any]:
+        """To show a case whose table is retired or, during a deploy, newer than this process."""
+        name, _, number = stored.table.partition("@")
+        newest, version = self.app.workflow(name), int(number)
+        # A newer table's results are best read as the newest known. A retired one's are not read.
+        phases = {each.name: each for each in newest.phases if version > newest.version}
+        if stored.status == "done":
+            phases[stored.phase] = newest.finals.get(stored.phase) or Final(stored.phase)
+        else:
+            phases[stored.phase] = newest.steps.get(stored.phase) or Phase(stored.phase)
+        state = newest.state if version > newest.version else None
+        return replace(newest, version=version, phases=list(phases.values()), state=state)
 
 
 def labels_of(workflow: Workflow[Any], given: BaseModel) -> list[str]:

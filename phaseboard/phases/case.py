@@ -69,6 +69,8 @@ class Case(Generic[Input, S]):
         self.draft: str | None = None
         # The updates in the draft. They join the audit log only if it is stored.
         self.updates: tuple[StateUpdate, ...] = ()
+        # The names of the signals that this turn has looked at, and so handles with its result.
+        self.signals_read: set[str] = set()
 
     def __repr__(self) -> str:
         return f"Case({self.key!r}, {self.current_phase!r}, version={self.stored.version})"
@@ -163,8 +165,18 @@ class Case(Generic[Input, S]):
 
     def signal(self, name: str) -> Any:
         """What was last sent to the case under that name, or None."""
+        self.signals_read.add(name)
         stored = self.stored.signal(name)
         return msgspec.json.decode(stored) if stored else None
+
+    def signals(self, name: str) -> list[Any]:
+        """Each payload sent under that name, oldest first, that no earlier phase has handled.
+
+        A phase that has read the name and gives its result has handled those that it saw.
+        """
+        self.signals_read.add(name)
+        sent = self.stored.signals_sent()
+        return [msgspec.json.decode(text) for _, under, text in sent if under == name]
 
     @property
     def state(self) -> S:

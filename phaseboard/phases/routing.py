@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Literal
 
 from pydantic import BaseModel
 
 from phaseboard.blackboard.case_hash import CaseHash
+from phaseboard.blackboard.records import CommitKind
 from phaseboard.contracts.codec import codec_of
 from phaseboard.contracts.errors import Error, Outage
 from phaseboard.contracts.interrupts import Park, Undo, Wait
@@ -23,7 +23,7 @@ OUTAGE_BACKOFF_MS = (250, 500, 1000, 2000, 4000, 8000, 15_000, 30_000)
 
 @dataclass(slots=True)
 class Route:
-    kind: Literal["move", "wait", "park", "note"]
+    kind: CommitKind
     to: str | None = None
     waiting_on: str | None = None
     delay_ms: int | None = None
@@ -139,7 +139,7 @@ def _check_conditions(case: Case, edge: Edge, changes: CaseHash) -> None:
 
 def _with(case: Case, changes: CaseHash) -> Case:
     seen = Case(case.workflow, case.key, case.stored | changes, case.now_ms)
-    seen.events = case.events
+    seen.events, seen.signals_read = case.events, case.signals_read
     return seen
 
 

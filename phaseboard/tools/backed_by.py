@@ -1,30 +1,19 @@
 """What a case's journal shows that an agent really did, whatever the agent says."""
 
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, fields, is_dataclass
 from itertools import chain
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
-import msgspec
 from pydantic import BaseModel
 
+from phaseboard.blackboard.calls import present_calls
 from phaseboard.blackboard.records import as_text
 from phaseboard.contracts.errors import Misconfigured
 from phaseboard.contracts.rules import Verdict
 from phaseboard.phases.case import Case
-from phaseboard.tools.journal import Record, call_key
 from phaseboard.tools.tool import Tool
-
-
-def journalled(case: Case) -> Iterator[tuple[str, Record]]:
-    """The tool and the record of each stored call of this visit to the phase."""
-    start = call_key(case.key, case.stored)
-    for key, text in case.stored.calls().items():
-        if key.startswith(start):
-            name = key.removeprefix(start).partition("[")[0]
-            if name in case.approved_tools:
-                yield name, msgspec.json.decode(text, type=Record)
 
 
 def backed_by(
@@ -84,8 +73,8 @@ def _outputs(case: Case, tool: str) -> list[str]:
     """The stored outputs of the tool's done calls in this visit to the phase."""
     outputs = [
         record.output
-        for name, record in journalled(case)
-        if name == tool and record.state == "done"
+        for record in present_calls(case.key, case.stored).values()
+        if record.tool == tool and record.state == "done"
     ]
     return outputs + [
         as_text(event["output"])

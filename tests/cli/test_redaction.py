@@ -1,7 +1,8 @@
 import pytest
 from pydantic import SecretBytes, SecretStr
 
-from phaseboard.contracts.redaction import Redactor
+from phaseboard.contracts.redaction import Redactor, hide_secrets
+from phaseboard.contracts.rules import printable
 from tests.support.system import System
 
 REDACT = Redactor({"database_url": "postgresql://shop:open%20sesame@db/x", "token": "hunter22"})
@@ -22,11 +23,38 @@ REDACT = Redactor({"database_url": "postgresql://shop:open%20sesame@db/x", "toke
         ("pb_" + "x-" * 20, "pb_[hidden]"),
         ("with " + "0f" * 32, "with [hidden]"),
         ("[input_value={'name': 'A'}, input_type=dict]", "[input_value=[hidden], input_type=dict]"),
+        ("for 'https://b.example/p?a=1&key=AbC9'", "for 'https://b.example/p?a=1&key=[hidden]'"),
+        ("/f?X-Amz-Signature=0a1b&sig=c%3D", "/f?X-Amz-Signature=[hidden]&sig=[hidden]"),
+        ("https://0123456789abcdefgh@git.example", "https://[hidden]@git.example"),
+        ("X-Api-Key: abcdef123456789", "X-Api-Key: [hidden]"),
         ("order/1001 at http://127.0.0.1:8000/a@b", "order/1001 at http://127.0.0.1:8000/a@b"),
     ],
 )
 def test_a_secret_is_hidden_and_the_rest_is_kept(line, left):
     assert REDACT(None, "", {"exception": line}) == {"exception": left}
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "The Basic subscription has ended.",
+        "Bearer certificates are not accepted.",
+        "Invalid token: expired",
+        "The key=value pair for SKU-10293847 is missing, see https://b.example/p?page=2",
+    ],
+)
+def test_an_ordinary_message_is_left_alone(message):
+    assert printable(message) == message
+
+
+def test_a_secret_is_hidden_before_its_message_is_cut():
+    assert "hunt" not in printable("x" * 985 + " redis://:hunter22@host")
+
+
+def test_the_secrets_of_a_value_are_hidden_however_they_are_quoted():
+    values = [SecretStr("open sesame/1"), {"pin": SecretStr("1234")}]
+    said = hide_secrets("open%20sesame%2F1, open+sesame%2F1, 1234 and 912345", values)
+    assert said == "[hidden], [hidden], [hidden] and 912345"
 
 
 def test_fields_are_hidden_by_name_at_any_depth():

@@ -64,10 +64,16 @@ def says_nothing(args: Ask) -> None: ...
 
 plain.require(lambda args: args.units > 0 or "None?")
 plain.ensure(lambda args, output: output.days > args.units)
+plain.require(lambda args, call: call.case.id != str(args.units))
+plain.require(observe=True)(lambda args: args.units > 0)
+plain.ensure(observe=True)(lambda args, output: output.days > args.units)
+plain.check_gate(observe=True)(lambda args: {"units": args.units})
+plain.require(observe=True)(for_another_tool)  # type: ignore[arg-type]
 plain.require(for_another_tool)  # type: ignore[arg-type]
 plain.authority_gate(for_another_tool)  # type: ignore[arg-type]
 plain.state_gate(says_nothing)  # type: ignore[arg-type]
 state = State(Answer(days=0))
+state.invariant(observe=True)(lambda answer: answer.days < 9)
 
 
 @state.update
