@@ -6,6 +6,7 @@ validated value is read with all the validators that leave it as it is, and with
 
 import base64
 import dataclasses
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -52,6 +53,8 @@ class Codec(Generic[T]):
         self.kind = kind
         self.adapter: TypeAdapter[T] = TypeAdapter(kind)
         self._readers: dict[frozenset[int], SchemaValidator] = {}
+        # Hashes of values that were loaded lately, and that their validators would not take again.
+        self._passed_once = deque[int](maxlen=1000)
 
     def check(self, given: object) -> T:
         """A private copy of what was given. Raises ValueError if it is not valid.
@@ -59,17 +62,13 @@ class Codec(Generic[T]):
         Plain data is validated. An instance has been, so it is checked but keeps its values.
         """
         value: T
-        if self._is_simple:
-            text = _bounded(to_json(given, round_trip=True))
-            if _MASK not in text:
-                value = self._validator.validate_json(text)
-                return value
-        if isinstance(given, self._own_class):
+        if not self._is_simple and isinstance(given, self._own_class):
             return self.restate(_bounded(self._write(given)))
-        if self._holds_objects(given):
+        text = _bounded(to_json(given, round_trip=True))
+        if (not self._is_simple or _MASK in text) and self._holds_objects(given):
             mixed = self._mixed_validator.validate_python(self._prepared(given))
             return self._read(_bounded(self._write(mixed)), checked=False)
-        value = self._validator.validate_json(_bounded(to_json(given, round_trip=True)))
+        value = self._validator.validate_json(text)
         if self.has_secrets:
             note_secrets(value)
         return value
@@ -136,12 +135,14 @@ class Codec(Generic[T]):
             try:
                 value = self._reader(dropped).validate_json(text, by_name=True)
             except Exception as error:  # a validator may not expect what it made
-                if checked and not dropped:
+                if checked and not dropped and hash(text) not in self._passed_once:
                     raise
                 if isinstance(error, ValueError):
                     failure = failure or error
                 continue
             if self._says(value, text):
+                if not (checked or readings) and dropped:
+                    self._passed_once.append(hash(self._write(value)))
                 return self._with_harmless(dropped, value, text)
             readings.append((self._reader(dropped), value))
         for reader, value in readings:

@@ -122,23 +122,28 @@ def note_secrets(value: object) -> None:
         noted.update(list(secrets_in(value)))
 
 
-def secrets_in(value: object, secret: bool = False) -> Iterator[str]:
+def secrets_in(value: object) -> Iterator[str]:
     """The text of each of pydantic's secrets, at any depth."""
-    inside: Iterable[object] = ()
-    if isinstance(value, SECRETS):
-        inside, secret = [value.get_secret_value()], True
-    elif isinstance(value, Mapping | BaseModel):
-        inside = dict(value).values()
-    elif isinstance(value, list | tuple | set | frozenset):
-        inside = value
-    elif is_dataclass(value):
-        inside = [getattr(value, field.name) for field in fields(value)]
-    elif secret and isinstance(value, bytes):
-        yield from (value.decode(errors="replace"), repr(value)[2:-1])
-    elif secret and value is not None:
-        yield str(value).encode(errors="replace").decode()
-    for each in inside:
-        yield from secrets_in(each, secret)
+    waiting, seen = [(value, False)], {}
+    while waiting:
+        value, secret = waiting.pop()
+        if (id(value), secret) in seen:  # refused arguments may contain themselves
+            continue
+        seen[id(value), secret] = value
+        inside: Iterable[object] = ()
+        if isinstance(value, SECRETS):
+            inside, secret = [value.get_secret_value()], True
+        elif isinstance(value, Mapping | BaseModel):
+            inside = (value if isinstance(value, Mapping) else vars(value)).values()
+        elif isinstance(value, list | tuple | set | frozenset):
+            inside = value
+        elif is_dataclass(value):
+            inside = [getattr(value, field.name, None) for field in fields(value)]
+        elif secret and isinstance(value, bytes):
+            yield from (value.decode(errors="replace"), repr(value)[2:-1])
+        elif secret and value is not None:
+            yield str(value).encode(errors="replace").decode()
+        waiting += [(each, secret) for each in inside]
 
 
 def _after_its_lead(found: re.Match[str]) -> str:

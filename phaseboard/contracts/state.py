@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 from phaseboard.contracts.codec import TooLarge, codec_of
 from phaseboard.contracts.declarations import Declaration
 from phaseboard.contracts.events import Event
+from phaseboard.contracts.redaction import note_secrets
 from phaseboard.contracts.rules import Rule, Verdict, Violation, describe, enforce, require_plain
 
 S = TypeVar("S", bound=BaseModel)
@@ -77,7 +78,10 @@ class State(Generic[S]):
 
     def read(self, stored: str | None) -> S:
         """The state that this JSON holds or, with none, the initial one."""
-        return self._codec.load(stored or self._codec.dump(self._initial))
+        if not stored and self._codec.has_secrets:
+            note_secrets(self._initial)
+            return self._initial.model_copy(deep=True)
+        return self._codec.load(stored or self.initial)
 
     def apply(
         self,

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeAlias, TypedDict, TypeVar, Unpack, get_args
 from pydantic import BaseModel
 from pydantic_core import from_json, to_json
 
-from phaseboard.contracts.codec import Codec, codec_of
+from phaseboard.contracts.codec import Codec, codec_of, parts_of
 from phaseboard.contracts.declarations import Declaration
 from phaseboard.contracts.errors import Misconfigured
 from phaseboard.contracts.rules import Rule, Verdict, field_names, leaves, name_of, require_plain
@@ -271,7 +271,7 @@ class Tool(Generic[Args, Output]):
                 part = stored.get(self.input.model_fields[name].serialization_alias or name)
                 if masked(text := to_json(part).decode()) != text:
                     values[number] = f"secret-{hashlib.sha256(text.encode()).hexdigest()[:32]}"
-                elif isinstance(values[number], set | frozenset):
+                elif _has_set(values[number]):
                     values[number] = part
         return to_json(values).decode()
 
@@ -364,6 +364,13 @@ def batch_tool(
     Agents and gates still see one call.
     """
     return lambda function: Tool(function=function, batch=True, **options)
+
+
+def _has_set(value: object) -> bool:
+    """A set's order differs from process to process, and a key must not."""
+    parts = parts_of(value)
+    inside = parts.values() if isinstance(parts, dict) else parts or ()
+    return isinstance(value, set | frozenset) or any(map(_has_set, inside))
 
 
 def _takes_call(function: Callable[..., Any]) -> bool:

@@ -22,6 +22,7 @@ from pydantic import (
     model_validator,
 )
 
+from phaseboard import Violation, tool
 from phaseboard.contracts.codec import MAX_VALUE_BYTES, Codec
 from phaseboard.contracts.sealing import MASK, Seal, masked
 
@@ -106,7 +107,7 @@ def test_any_value_is_validated_once_and_read_back_as_it_was():
         assert (value.wrapped, value.keys) == (word + "!", given["keys"])
         text = codec.dump(value)
         assert IBAN not in text
-        assert codec.load(text) == value
+        assert codec.check(codec.load(text)) == value
         assert codec.dump(codec.load(json.dumps(json.loads(text)))) == text
 
 
@@ -210,6 +211,27 @@ def test_each_engine_of_a_process_seals_under_its_own_key():
 def test_a_set_is_stored_in_one_order_whatever_the_process():
     assert Codec(set[str]).dump(set("fedcba")) == '["a","b","c","d","e","f"]'
     assert Codec(frozenset[int]).dump(frozenset({10, 9, 1000})) == "[9,10,1000]"
+
+
+def test_a_key_has_its_sets_in_order_at_any_depth():
+    class Parcel(BaseModel):
+        id: int
+        bins: list[set[str]]
+
+    @tool(key=["id", "bins"])
+    def ship(args: Parcel) -> None: ...
+
+    assert ship.key_of(Parcel(id=1, bins=[set("edcba")])) == '[1,[["a","b","c","d","e"]]]'
+
+
+def test_arguments_that_contain_themselves_are_refused():
+    given = {"cents": 1}
+    given["memo"] = given
+    with pytest.raises(ValueError, match="Circular"):
+        Codec(Payment).check(given)
+    assert (
+        Violation("input_contract", "No.", contract="c", rule="r", subject=given).message == "No."
+    )
 
 
 def test_the_size_of_a_value_is_counted_in_bytes():

@@ -12,17 +12,24 @@ from phaseboard import (
     Final,
     Invalid,
     Phase,
+    PlanAgent,
     Reason,
     State,
     Violation,
+    Wait,
     Workflow,
     tool,
 )
+from phaseboard.agents import requests
+from phaseboard.agents.remote import RemoteAgent
 from phaseboard.blackboard import tables
 from phaseboard.blackboard.records import as_text
 from phaseboard.contracts.codec import MAX_VALUE_BYTES
 from phaseboard.contracts.sealing import MASK
 from phaseboard.engine.cases import case_answer
+from phaseboard.engine.engine import Engine
+from tests.support.llm_refund_app import agent
+from tests.support.scripted_models import Script, call, result
 from tests.support.small_app import Sum, codes, payer, small_app
 
 IBAN, OTHER = "DE89370400440532013000", "GB33BUKB20201555555555"
@@ -95,8 +102,8 @@ def test_an_edit_runs_as_it_was_typed(open_board, edit, runs):
     board = open_board(app)
     case = board.run(Payment(cents=500, iban=IBAN))
     with pytest.raises(Invalid, match="valid integer"):
-        case.approve(arguments={"cents": "many", "iban": OTHER})
-    case.approve(arguments=edit).expect("paid")
+        case.approve(edit={"cents": "many", "iban": OTHER})
+    case.approve(edit=edit).expect("paid")
     assert paid == [runs]
     assert not any(secret in all_that_is_kept(board) for secret in (IBAN, OTHER))
 
@@ -117,8 +124,8 @@ def test_an_edit_cannot_give_one_payee_the_secret_of_another(open_board):
     first, second = case.approval["arguments"]["payments"]
     for unclear in ([second], [second, first]):
         with pytest.raises(Invalid, match="Type them in"):
-            case.approve(arguments={"payments": unclear})
-    case.approve(arguments={"payments": [first, second | {"cents": 150}]}).expect("ok")
+            case.approve(edit={"payments": unclear})
+    case.approve(edit={"payments": [first, second | {"cents": 150}]}).expect("ok")
     assert runs == [(100, IBAN), (150, OTHER)]
 
 
@@ -238,3 +245,67 @@ def test_a_value_that_is_too_large_is_refused(open_board, what):
 
     case = open_board(small_app(read, act=act, state=state)).run(Sum(amount=1))
     assert "may take 16,000,000 bytes" in case.expect(reason=f"{what}_contract").reason.message
+
+
+@pytest.mark.parametrize("planned", [False, True])
+def test_a_model_passes_on_a_value_whose_secret_it_never_sees(open_board, planned):
+    @tool(read_only=True)
+    def payee(args: Sum) -> Payment:
+        return Payment(cents=args.amount, iban=IBAN)
+
+    step = {"tool": "payee", "arguments": {"amount": 5}}
+    if planned:
+        script = Script(result(steps=[step], on_error="ask_a_person"))
+        act = agent(script, kind=PlanAgent)
+    else:
+        act = agent(script := Script(call("payee", amount=5)), finish=payee)
+    board = open_board(small_app(payee, act=act, result=Payment))
+    assert board.run(Sum(amount=1)).result(Payment) == Payment(cents=5, iban=IBAN)
+    assert IBAN not in f"{script.heard} {all_that_is_kept(board)}"
+
+
+def test_a_remote_agent_is_offered_no_secret(open_board):
+    app, _, _ = payouts()
+    (board := open_board(app)).submit(Payment(cents=5, iban=IBAN))
+
+    async def there():
+        return False
+
+    def ask(kind, **body):
+        remote = RemoteAgent(board.engine, app.agent_names[0], "far")
+        return json.loads(as_text(board.wait(remote.serve(kind, as_text(body).encode(), there))))
+
+    offer = ask(requests.Claim)["turn"]
+    assert offer["input"] == {"cents": 500, "iban": MASK}
+    with pytest.raises(Violation, match="asterisks"):
+        ask(requests.CallTool, lease=offer["lease"], tool="pay", arguments=offer["input"])
+    own = {"cents": 5, "iban": OTHER}
+    paid = ask(requests.CallTool, lease=offer["lease"], tool="pay", arguments=own)
+    assert paid["output"] == {"cents": 500, "iban": MASK}
+
+
+def test_an_older_process_reads_a_case_that_is_under_way_on_a_newer_table(open_board):
+    async def wait(case, tools):
+        raise Wait("go")
+
+    def version(number, *later):
+        names = ["work", *later]
+        phases = [
+            Phase(name, result=Sum, edges=[to], on_error=PARK)
+            for name, to in zip(names, [*later, "ok"], strict=True)
+        ]
+        app = App(Workflow("w", version=number, input=Sum, phases=[*phases, Final("ok")]))
+        for name in names:
+            app.agent(name)(wait if name in later else lambda case, tools: case.input)
+        return app
+
+    board = open_board(version(2, "added"))
+    board.run(Sum(amount=3), id="1").expect("added")
+    old = Engine(version(1), board.config)
+    try:
+        case = board.wait(old.case("w", "1"))
+    finally:
+        board.wait(old.close())
+    assert (case.status, list(case.workflow.finals)) == ("waiting", ["ok"])
+    assert case.result(Sum, "work") == case.input == Sum(amount=3)
+    assert case_answer(case)["workflow_version"] == 2

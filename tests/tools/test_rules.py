@@ -52,6 +52,7 @@ def test_a_whole_tool_may_observe_only_while_it_has_one_rule(open_board):
     pay, paid = payer(observe=True)
     pay.require(lambda args: False)
     open_board(small_app(pay)).run(Sum(amount=1)).expect("ok")
+    assert paid == [1]
     pay.check_gate(lambda args: {"amount": 25})
     with pytest.raises(Misconfigured, match=r"@pay.require\(observe=True\)"):
         small_app(pay).check()
@@ -65,12 +66,12 @@ def test_a_lookup_and_an_amount_with_the_wrong_signature_are_found_at_start():
     assert "its lookup" in lookup and "its amount to spend" in amount
 
 
-@tool(idempotent=True)
+@tool(idempotent=True, needs_undo=False)
 def find(args: Sum) -> str:
     return "alice"
 
 
-@tool(idempotent=True)
+@tool(idempotent=True, needs_undo=False)
 def find_loosely(args: Sum) -> dict[str, str]:
     return {"name": "alice"}
 
