@@ -53,7 +53,7 @@ class Codec(Generic[T]):
         self.kind = kind
         self.adapter: TypeAdapter[T] = TypeAdapter(kind)
         self._readers: dict[frozenset[int], SchemaValidator] = {}
-        # Hashes of values that were loaded lately, and that their validators would not take again.
+        # Hashes of values that were loaded lately, which their validators may not take again.
         self._passed_once = deque[int](maxlen=1000)
 
     def check(self, given: object) -> T:
@@ -130,7 +130,7 @@ class Codec(Generic[T]):
 
     def _unchanged(self, text: bytes, checked: bool) -> Any:
         """The value that dumps to this text, or else one that a further reading would not alter."""
-        failure, readings = None, []
+        failure, readings = None, list[tuple[Any, Any]]()
         for dropped in self._ways_to_read:
             try:
                 value = self._reader(dropped).validate_json(text, by_name=True)
@@ -141,7 +141,7 @@ class Codec(Generic[T]):
                     failure = failure or error
                 continue
             if self._says(value, text):
-                if not (checked or readings) and dropped:
+                if dropped and not checked:
                     self._passed_once.append(hash(self._write(value)))
                 return self._with_harmless(dropped, value, text)
             readings.append((self._reader(dropped), value))

@@ -296,7 +296,7 @@ def test_an_older_process_reads_a_case_that_is_under_way_on_a_newer_table(open_b
         ]
         app = App(Workflow("w", version=number, input=Sum, phases=[*phases, Final("ok")]))
         for name in names:
-            app.agent(name)(wait if name in later else lambda case, tools: case.input)
+            app.agent(name, name=name)(wait if name in later else lambda case, tools: case.input)
         return app
 
     board = open_board(version(2, "added"))
