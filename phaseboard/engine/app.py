@@ -276,12 +276,16 @@ class App:
         for name, phase in workflow.steps.items():
             tools = (self.tools[tool] for tool in phase.tool_names if tool in self.tools)
             lasting = [tool.name for tool in tools if tool.needs_undo and not tool.read_only]
-            exits = {phase.undo, phase.on_error, phase.on_deadline} & workflow.finals.keys()
+            exits = [
+                to
+                for to in (phase.undo, phase.on_error, phase.on_deadline)
+                if to in workflow.finals
+            ]
             if lasting and exits:
                 yield (
-                    f"No undo: once {' or '.join(lasting)} has run in '{name}' of {workflow.table}, "
-                    f"it takes an approver to give up into '{min(exits)}'. Lead there through a "
-                    "phase that undoes the call, or give the tool needs_undo=False."
+                    f"No undo: once {' or '.join(lasting)} has run in '{name}' of "
+                    f"{workflow.table}, it takes an approver to give up into '{exits[0]}'. Go by "
+                    "way of a phase that undoes the call, or give the tool needs_undo=False."
                 )
 
     def _assign(

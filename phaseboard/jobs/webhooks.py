@@ -22,6 +22,7 @@ from phaseboard.client.job_answers import (
     Webhooks,
 )
 from phaseboard.contracts.errors import Conflict, Invalid, NotFound
+from phaseboard.contracts.sealing import masked
 from phaseboard.engine.access import ADMINISTER, Caller, operation
 from phaseboard.engine.engine import Engine
 from phaseboard.jobs import addresses, store
@@ -147,7 +148,7 @@ def deliveries_of(name: str, data: Json, at_ms: int, among: list[Endpoint]) -> l
     ]
     if not listeners:
         return []
-    body = as_text({"type": name, "timestamp": timestamp(at_ms), "data": data})
+    body = masked(as_text({"type": name, "timestamp": timestamp(at_ms), "data": data}))
     return [
         DeliveryRow(
             id=_id_from(at_ms) + secrets.token_hex(8),
