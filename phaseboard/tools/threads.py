@@ -8,7 +8,11 @@ import asyncio
 import inspect
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
+from contextvars import copy_context
+from functools import partial
 from typing import Any, TypeVar
+
+from phaseboard.tools.pool import POOL
 
 T = TypeVar("T")
 
@@ -43,19 +47,20 @@ async def on_loop(start: Callable[..., Awaitable[T]], *args: Any) -> T:
     """Await `start(*args)` on the event loop, from wherever the caller runs."""
     if (loop := _played.loop) is None:
         return await start(*args)
-    ended, tasks = threading.Lock(), list[asyncio.Task[T]]()
-    ended.acquire()
-
-    async def wait() -> T:
-        return await start(*args)
+    bell, awaited = threading.Lock(), list[asyncio.Future[T]]()
+    bell.acquire()
 
     def begin() -> None:
-        tasks.append(loop.create_task(wait()))
-        tasks[0].add_done_callback(lambda _: ended.release())
+        try:
+            future = asyncio.ensure_future(start(*args))
+        except Exception as error:
+            (future := loop.create_future()).set_exception(error)
+        awaited.append(future)
+        future.add_done_callback(lambda _: POOL.wake(bell))
 
-    loop.call_soon_threadsafe(begin)
-    ended.acquire()
-    return tasks[0].result()
+    POOL.post(loop, partial(copy_context().run, begin))
+    POOL.sleep(bell)
+    return awaited[0].result()
 
 
 def is_async(function: Callable[..., Any]) -> bool:
@@ -66,7 +71,7 @@ def as_async(function: Callable[..., Any]) -> Callable[..., Awaitable[Any]]:
     """Any function as one to await."""
 
     async def plain(*args: Any) -> Any:
-        result = function(*args) if _played.loop else await asyncio.to_thread(function, *args)
+        result = function(*args) if _played.loop else await POOL.run(function, *args)
         return await on_loop(lambda: result) if inspect.isawaitable(result) else result
 
     def already_async(*args: Any) -> Awaitable[Any]:
