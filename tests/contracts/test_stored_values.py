@@ -28,6 +28,7 @@ from phaseboard.contracts.codec import MAX_VALUE_BYTES
 from phaseboard.contracts.sealing import MASK
 from phaseboard.engine.cases import case_answer
 from phaseboard.engine.engine import Engine
+from tests.support.board_faults import lose_redis, upkeep
 from tests.support.llm_refund_app import agent
 from tests.support.scripted_models import Script, call, result
 from tests.support.small_app import Sum, codes, payer, small_app
@@ -72,12 +73,14 @@ def all_that_is_kept(board):
     return board.wait(board.engine.read(read))
 
 
-def test_the_approved_value_runs_after_a_restart_and_its_secret_is_never_shown(open_board):
+def test_the_approved_value_runs_after_redis_is_lost_and_its_secret_is_never_shown(open_board):
     app, pay, paid = payouts()
     pay.authority_gate(lambda args: f"Is {args.iban.get_secret_value()} right?")
     board = open_board(app)
     case = board.run(Payment(cents=500, iban=IBAN))
     assert case.approval["arguments"] == {"cents": 50_000, "iban": MASK}
+    lose_redis(board)
+    upkeep(board)
     board.restart()
     case.approve().expect("paid")
     assert paid == [(50_000, IBAN)]
