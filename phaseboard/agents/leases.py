@@ -87,8 +87,8 @@ class HeldTurn:
         return True
 
     def keeps_lease(self, now_ms: int) -> bool:
-        """Only `review` puts off the end, so this turns False if the event loop stays blocked."""
-        return now_ms <= self.ends_ms + self.patience.grace_ms
+        """Only the event loop puts off its end, so this turns False if that stays blocked."""
+        return now_ms <= self.ends_ms + self.patience.grace_ms or self.is_calling()
 
     def await_calls(self) -> None:
         """Give the calls under way until their tools' timeouts, if that has not been done."""
@@ -99,7 +99,7 @@ class HeldTurn:
     def is_calling(self) -> bool:
         """Whether it has a call under way that `await_calls` still allows."""
         now_ms = self.turn.partition.link.now_ms()
-        return bool(self.turn.tools.in_flight) and now_ms < self.calls_end_ms
+        return now_ms < self.calls_end_ms and bool(self.turn.tools.in_flight)
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from phaseboard.blackboard.partition import BLOCK_MS
 from phaseboard.contracts.errors import Error, Misconfigured, Outage, first_cause
 from phaseboard.engine.app import App
 from phaseboard.engine.engine import Engine
+from phaseboard.tools.pool import POOL
 
 T = TypeVar("T")
 
@@ -27,11 +28,11 @@ log = structlog.get_logger()
 
 
 class _Threads(ThreadPoolExecutor):
-    """Knows since when each of its threads has been at its present job."""
+    """For an App's `asyncio.to_thread`. Like POOL, it knows when each of its jobs began."""
 
     def __init__(self) -> None:
-        # A plain agent may hold one thread, and its plain tool another. They start on demand.
-        super().__init__(2 * SLOTS + HUNG_THREADS)
+        # Python's default would let only a few of the turns go on. Threads start on demand.
+        super().__init__(2 * SLOTS)
         self.began: dict[Future[Any], float] = {}
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
@@ -57,7 +58,8 @@ async def _stop_if_hung(threads: _Threads, worker: Worker, stop: asyncio.Event) 
     """Python cannot end a thread. One that is older than every turn under way serves none."""
     while not stop.is_set():
         oldest = worker.oldest_turn_began
-        if (hung := sum(at < oldest for at in threads.began.copy().values())) >= HUNG_THREADS:
+        began = [*POOL.began.copy().values(), *threads.began.copy().values()]
+        if (hung := sum(at < oldest for at in began)) >= HUNG_THREADS:
             remedy = "This process stops, to be started again. Give what they wait for a timeout."
             log.error("threads_hung", count=hung, remedy=remedy)
             stop.set()

@@ -20,7 +20,7 @@ Command = tuple[str | bytes | int, ...]
 
 TIMEOUT_SECONDS = 10
 IDLE_LIMIT = 16
-# A timer that is off by more than this shows that the event loop was blocked.
+# A timer that is later than this shows that the event loop was blocked.
 LATE_SECONDS = 0.25
 
 
@@ -40,9 +40,8 @@ class _AnswerTimeout:
         self._timer = asyncio.get_running_loop().call_later(seconds, self._expire, due)
 
     def _expire(self, due: float) -> None:
-        # It may also be early: uvloop counts from before the block.
-        if abs(left := due - time.monotonic()) > LATE_SECONDS:
-            self._wait(max(left, 1))
+        if time.monotonic() - due > LATE_SECONDS:
+            self._wait(1)
         else:
             self._limit.reschedule(0)
 

@@ -100,6 +100,7 @@ async def _require_fit(
     app: App, board: Blackboard, table: str, old: Fingerprint, new: Fingerprint
 ) -> None:
     changed = {name: was for name, was in old.tools.items() if new.tools.get(name, was) != was}
+    log.info("checking_open_cases", table=table)
     harmed: dict[str, str] = {}
     async with aclosing(_open_cases(app, board, table)) as pages:
         async for page in pages:
