@@ -14,6 +14,7 @@ from phaseboard.phases.case import reason_text
 from phaseboard.phases.leaving import way_out
 from phaseboard.phases.routing import Route
 from phaseboard.phases.workflow import PARK
+from phaseboard.tools.accounting import is_unseen
 from phaseboard.tools.executor import Tools
 from phaseboard.tools.journal import Journal, is_stoppable
 from phaseboard.tools.ledger import Again
@@ -64,8 +65,8 @@ class Endings:
                 # It uses an attempt, or an agent that gives up on each slow try would never end.
                 message = f"The agent gave its result while {tool.name} may still be at work."
                 raise Error("call_open", message) from None
-            if journal.get(key).state == "done":
-                raise Again
+        if not self._tools.tries.done <= self._tools.accounts.seen:
+            raise Again
         self._tools.accounts.require_seen()
 
     async def route(self, outcome: Route | BaseException) -> Route | None:
@@ -138,7 +139,7 @@ class Endings:
         """Whether a call has turned out done that the agent took for failed."""
         decided = ending.reason and msgspec.json.decode(ending.reason)["code"] in _DECIDED
         return not (decided or ending.as_it_is) and any(
-            record.state == "done" and record.owed == "unseen" and (among is None or key in among)
+            is_unseen(record) and (among is None or key in among)
             for key, _, record in self._journal.present()
         )
 

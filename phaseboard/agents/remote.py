@@ -57,6 +57,7 @@ class _Notes(msgspec.Struct):
 
     ends_ms: int
     lease_ms: int
+    signals: tuple[str, ...] = ()  # the fields of those that it was offered
     requests: int = 0
     draft: str | None = None
     updates: tuple[StateUpdate, ...] = ()
@@ -169,7 +170,10 @@ class RemoteAgent:
         finally:
             keeper.cancel()
         allowed = case.workflow.steps[case.current_phase].timeout // timedelta(milliseconds=1)
-        expiry = await self._give_back(turn, turn.lease, _Notes(case.now_ms + allowed, lease_ms))
+        signals = tuple(field for field, _, _ in case.stored.signals_sent())
+        expiry = await self._give_back(
+            turn, turn.lease, _Notes(case.now_ms + allowed, lease_ms, signals)
+        )
         return {"lease": f"{turn.partition.number}.{turn.lease}:{case.key}"} | expiry | offer
 
     async def _under_lease(self, request: requests.Leased) -> Answer:
@@ -177,6 +181,7 @@ class RemoteAgent:
         turn.enter_task()
         notes = msgspec.json.decode(turn.case.stored.remote_turn, type=_Notes)
         notes.requests += 1
+        turn.signals_offered = notes.signals
         turn.case.draft, turn.case.updates = notes.draft, notes.updates
         keeper = asyncio.create_task(keep_lease(self._engine, turn, self._actor))
         try:

@@ -54,6 +54,8 @@ class Turn:
         self._store = commit or partition.commit
         # Set by whoever cancels the turn because it has taken too long.
         self.overdue = False
+        # To a remote agent, whose result handles them.
+        self.signals_offered: tuple[str, ...] = ()
         self._timed_out: BaseException | None = None
         self._timer: asyncio.TimerHandle | None = None
 
@@ -110,6 +112,7 @@ class Turn:
                 raise Wait("approval")  # its outbox row wakes the case
             approval.check(journal)
         self._endings.agent_ran = True
+        self.tools.tries.done.clear()
         return None
 
     async def finish(self, result: BaseModel | None) -> Route:
@@ -130,6 +133,8 @@ class Turn:
                 tools.accounts.close(broken_off=not own_end)
             journal.close()
             journal.save = _too_late  # ends a cycle, so the case's memory is freed with its turn
+            if route and route.kind == "move" and (journal.unread or journal.trying):
+                route = Route("release")  # a thread that the turn left behind has begun a call
             if route:
                 verdict = await self._commit(route)
         except Error:
@@ -209,9 +214,10 @@ class Turn:
         case, journal, spent = self.case, self.journal, []
         if case.stored.lap > 1 and not any(record.ahead for record in journal.records.values()):
             spent = case.stored.spent_fields(set(filter(journal.outlasts_visit, journal.records)))
-        if (read := getattr(case, "signals_read", ())) and not route.gives_up:
-            sent = case.stored.signals_sent()
-            spent += [field for field, name, _ in sent if name in read]
+        if not route.gives_up:
+            spent += self.signals_offered
+            if read := getattr(case, "signals_read", ()):
+                spent += [field for field, name, _ in case.stored.signals_sent() if name in read]
         return spent
 
 

@@ -39,6 +39,7 @@ class Record(msgspec.Struct, omit_defaults=True, frozen=True, gc=False):
     # Why its last try may still be at work: its worker was lost, whoever awaited it gave up, or it
     # has outlasted its turn and will report.
     alive: Literal["", "lost", "cancelled", "running"] = ""
+    earlier_ms: int = 0  # until when a try before the last may be
     cause: str = ""  # why it is open
     # The next turn must repeat it before it uses a new key and, if "unseen", before it leaves.
     owed: Literal["", "seen", "unseen"] = ""

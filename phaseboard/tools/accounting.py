@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from phaseboard.blackboard.calls import Record
 from phaseboard.contracts.interrupts import Park
 from phaseboard.tools.journal import Journal
 from phaseboard.tools.threads import on_loop
@@ -55,12 +56,17 @@ class Accounts:
             key
             for key, tool, record in self._journal.present()
             if key not in self.made
-            and (record.owed and tool.name == of.name if of else record.owed == "unseen")
+            and (record.owed and tool.name == of.name if of else is_unseen(record))
         ]
         return owed and [key for key in owed if key not in self._remembered()]
 
     def _remembered(self) -> set[str]:
         return {key for record in self._journal.records.values() for key in record.covers}
+
+
+def is_unseen(record: Record) -> bool:
+    """Whether it is done, and no turn that ended in order was given its output."""
+    return record.state == "done" and record.owed == "unseen"
 
 
 def _diverged(what: str, key: str, journal: Journal) -> Park:

@@ -296,8 +296,13 @@ class Tools:
                 return tool.outputs.load(record.output)
         if (refusal := settler.refusals.pop(key, None)) and self._is_same(tool, call, record):
             raise refusal
-        if journal.records and not record.tries:
-            await self.accounts.require_repeated(tool)
+        if journal.records:
+            if not record.tries:
+                await self.accounts.require_repeated(tool)
+            if tool.is_gated:  # its gates must see all that its other calls have done
+                for other, _, earlier in journal.open_calls(tool):
+                    if earlier.state != "pending":
+                        await settler.settle(tool, other, may_run=True)
         call, record = await self._pass_gates(tool, call, key, record, passed)
         if tool.spendings:
             record = replace(record, spends=as_text(await spending.spends_of(tool, call)))

@@ -81,8 +81,14 @@ class Journal:
                 if tool and not tool.read_only:
                     yield key, tool, record
 
-    def open_calls(self) -> list[tuple[str, Tool[Any, Any], Record]]:
-        return [call for call in self.present() if call[2].state in OPEN]
+    def open_calls(
+        self, of: Tool[Any, Any] | None = None
+    ) -> list[tuple[str, Tool[Any, Any], Record]]:
+        return [
+            (key, tool, record)
+            for key, tool, record in self.present()
+            if record.state in OPEN and (of is None or of is tool)
+        ]
 
     def left_open(self) -> list[tuple[str, Record]]:
         """The open calls of the visit that this undo phase follows, by the keys that they had."""

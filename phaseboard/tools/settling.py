@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Container
-from datetime import timedelta
 from typing import Any
 
 from msgspec.structs import replace
@@ -20,7 +19,7 @@ from phaseboard.tools.refusals import refusal_event
 from phaseboard.tools.threads import on_loop
 from phaseboard.tools.tool import Tool
 from phaseboard.tools.toolbox import Toolbox
-from phaseboard.tools.tries import Tries
+from phaseboard.tools.tries import Tries, alive_until_ms
 
 _CAUSES = {"lost": "its worker stopped", "running": "it is still running"}
 
@@ -59,7 +58,7 @@ class Settler:
             return
 
         # Taken before the lookup, whose "no" is only worth something once the try is over.
-        left_ms = self._left_ms(tool, record)
+        left_ms = max(alive_until_ms(tool, record), record.earlier_ms) - self._tries.now_ms()
         hung = record.alive == "running"
         cause, absent = record.cause, False
         if tool.finder:
@@ -71,6 +70,8 @@ class Settler:
                 raise
             except Exception as error:
                 cause = f"its lookup failed: {describe(error)}"
+        if journal.get(key).state not in OPEN:  # its thread has ended meanwhile
+            return
         if absent and left_ms <= 0 and not hung:
             event = CallSettled(type="call_not_done", tool=tool.name, key=key)
             await self._tries.conclude(tool, key, not_done(record), event, tell=True)
@@ -105,7 +106,7 @@ class Settler:
         passed: list[str] = []
         lease_ms = self._toolbox.board.config.lease_seconds * 1000
         # The try that a crash has just cut off may itself have changed what the gates see.
-        if not (record.alive == "lost" and self._left_ms(tool, record) + lease_ms > 0):
+        if record.alive != "lost" or alive_until_ms(tool, record) + lease_ms < self._tries.now_ms():
             await gates.check_facts(tool, call, passed)
         return [*passed, "approved"] if record.approved else passed
 
@@ -125,14 +126,6 @@ class Settler:
             if tool.idempotent or self._journal.get(key).state not in OPEN:
                 raise
             await self.settle(tool, key, may_run=False)  # its job has failed
-
-    def _left_ms(self, tool: Tool[Any, Any], record: Record) -> int:
-        """For how much longer its last try may be at work."""
-        if not record.alive:
-            return 0
-        # A thread that is known to live gets as long again to report, before a person is asked.
-        allowed = tool.timeout * (2 if record.alive == "running" else 1)
-        return record.began_ms + allowed // timedelta(milliseconds=1) - self._tries.now_ms()
 
     def _unknown(self, key: str, record: Record) -> Park:
         cause = record.cause or _CAUSES["lost"]

@@ -51,6 +51,7 @@ async def on_loop(start: Callable[..., Awaitable[T]], *args: Any) -> T:
     bell.acquire()
 
     def begin() -> None:
+        future: asyncio.Future[T]
         try:
             future = asyncio.ensure_future(start(*args))
         except Exception as error:

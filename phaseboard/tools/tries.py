@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Awaitable
 from contextlib import suppress
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -42,6 +43,8 @@ class Tries:
         self._toolbox, self._journal, self._case = toolbox, journal, journal.case
         # Its process is stopping, so no try may begin.
         self.draining = False
+        # The calls that it has found done.
+        self.done: set[str] = set()
         # The tools that run on a plain agent's own thread, each with when it began.
         self.running: dict[int, tuple[Tool[Any, Any], int]] = {}
 
@@ -69,6 +72,7 @@ class Tries:
                 try_id=os.urandom(6).hex(),
                 began_ms=self.now_ms(),
                 alive="" if as_job else "lost",
+                earlier_ms=max(record.earlier_ms, alive_until_ms(tool, record)),
                 cause="",
                 owed="unseen",
             )
@@ -117,7 +121,12 @@ class Tries:
         """Note how a call stands after a try or a lookup. With `tell`, in the ledger too."""
         journal = self._journal
         with journal.lock:
+            if key in self.done:  # a thread has ended while its lookup was asked, or the other way
+                journal.trying.discard(key)
+                return
             if not (closed := journal.closed):
+                if record.state == "done":
+                    self.done.add(key)
                 journal.trying.discard(key)
                 journal.untold.add(key)
                 journal.put(key, record, event)
@@ -134,7 +143,8 @@ class Tries:
             *(
                 self._report(tool, key, record)
                 for key, tool, record in journal.present()
-                if key in journal.untold
+                # The next try of a local tool finds what this one did.
+                if key in journal.untold and not tool.local
             )
         )
 
@@ -244,14 +254,13 @@ class Tries:
         failure: BaseException,
     ) -> None:
         did_nothing = isinstance(failure, Outage) and not failure.sent
+        refused = isinstance(failure, Refused) and not isinstance(failure, Violation)
         if row := call.local_row:
             row.end(failed=True)
-            if not row.written and not isinstance(failure, Refused | Wait):
-                return  # its transaction was taken back, or the next turn will find its row
-        refused = isinstance(failure, Refused) and not isinstance(failure, Violation)
+            if not row.written and not (refused and before.state in OPEN):
+                return  # it has committed nothing, or else the next turn will find its row
         if refused or (did_nothing and before.state not in OPEN):
-            has_rows = not row or row.written or before.state in OPEN
-            await self.conclude(tool, key, not_done(begun), None, tell=has_rows)
+            await self.conclude(tool, key, not_done(begun), None, tell=True)
             return
         ended = replace(begun, state="begun", alive="", cause=_cause(failure))
         # Polling is running it again, which only a lookup can spare a tool that is not idempotent.
@@ -263,7 +272,7 @@ class Tries:
 
     async def _report(self, tool: Tool[Any, Any], key: str, record: Record) -> None:
         case = self._case
-        if case.dry_run or tool.local:  # the next try of a local tool finds what this one did
+        if case.dry_run:
             return
         report = Report(case.key, case.run, key, record, tool.idempotent)
         for seconds in (0.2, 1, 3, 10, 30, 0):
@@ -272,6 +281,15 @@ class Tries:
                 return
             await asyncio.sleep(seconds)
         log.error("report_lost", case=case.key, tool=tool.name, outcome=outcome_of(record))
+
+
+def alive_until_ms(tool: Tool[Any, Any], record: Record) -> int:
+    """Until when its last try may be at work. 0 if that is known to have ended."""
+    if not record.alive:
+        return 0
+    # A thread that is known to live gets as long again to report, before a person is asked.
+    allowed = tool.timeout * (2 if record.alive == "running" else 1)
+    return record.began_ms + allowed // timedelta(milliseconds=1)
 
 
 def call_event(tool: Tool[Any, Any], arguments: str, output: str, passed: list[str]) -> ToolCall:

@@ -295,3 +295,31 @@ def test_verify_finds_a_call_that_the_log_lacks_and_a_row_that_the_ledger_lost(o
     assert found(board) == [("call_forgotten", "small/1")]
     transact(lambda conn: conn.execute(ledger.delete().where(ledger.c.number > 1)))
     assert found(board) == [("ledger_gap", "small/1")]
+
+
+def test_a_gate_judges_a_call_only_once_the_calls_before_it_are_settled(open_board):
+    bank = Bank(idempotent=True, key=["memo"])
+    bank.before.append(ConnectionResetError())
+    bank.pay.authority_gate(lambda args: args.amount + sum(bank.amounts) <= 10)
+
+    async def act(case, tools):
+        calls = (tools.call(bank.pay, Sum(amount=7, memo=memo)) for memo in "ab")
+        await asyncio.gather(*calls, return_exceptions=True)
+        return case.input
+
+    open_board(small_app(bank.pay, act=act)).run(SEVEN).expect(waiting_on="approval")
+    assert bank.amounts == [7]
+
+
+def test_a_quick_second_try_does_not_cut_short_the_time_of_a_lost_one(open_board):
+    bank = Bank(idempotent=True, lookup=True, timeout=timedelta(minutes=5))
+    bank.before += [bank.stall, ConnectionResetError()]
+    board = open_board(small_app(bank.pay), skip_backoff=False)
+    case = board.submit(SEVEN)
+    frozen = freeze(board, bank)
+    board.settle()
+    case.expect("work", waiting_on="call")
+    thaw(board, bank, frozen)
+    board.advance(minutes=5)
+    case.expect("ok")
+    assert (bank.amounts, discrepancies(board)) == ([7], [])
