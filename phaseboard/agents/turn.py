@@ -216,7 +216,7 @@ class Turn:
             spent = case.stored.spent_fields(set(filter(journal.outlasts_visit, journal.records)))
         if not route.gives_up:
             spent += self.signals_offered
-            if read := getattr(case, "signals_read", ()):
+            if read := case.signals_read:
                 spent += [field for field, name, _ in case.stored.signals_sent() if name in read]
         return spent
 

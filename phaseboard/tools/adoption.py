@@ -23,6 +23,7 @@ def adopt(journal: Journal, toolbox: Toolbox, added: list[LedgerRow]) -> None:
             logged = record.state == "done" and not record.key
             journal.put(key, reached, done_event(key, reached, "ledger") if logged else None)
     journal.known, journal.unread = max(journal.known, added[-1].number), False
+    journal.is_current = True
 
 
 def done_event(key: str, record: Record, found_by: str) -> ToolCall:

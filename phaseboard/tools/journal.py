@@ -19,10 +19,6 @@ from phaseboard.tools.tool import Tool
 NEW = Record()
 
 
-def call_key(case_key: str, case: CaseHash, name: str = "") -> str:
-    return calls.visit_prefix(case_key, case) + name
-
-
 class Journal:
     """A plain agent's thread and the event loop both use it."""
 
@@ -38,6 +34,8 @@ class Journal:
         self.records = {key: calls.decode_record(text) for key, text in stored.calls().items()}
         self.known = stored.ledger
         self.unread = stored.is_behind
+        # This turn has written the ledger's last row, so a wound-back Redis hides nothing from it.
+        self.is_current = case.dry_run
         # Other fields for the next commit to store.
         self.changes = CaseHash()
         # Writes the changes and events so far to the board, if the lease is still held.
@@ -66,7 +64,7 @@ class Journal:
     def written(self, addition: Addition) -> None:
         """A commit must never count a row without the record that goes with it."""
         with self.lock:
-            self.known = addition.number
+            self.known, self.is_current = addition.number, True
             if addition.kind == "try":
                 self.put(addition.call, addition.record)
                 self.trying.add(addition.call)

@@ -15,6 +15,7 @@ from phaseboard.tools import gates
 from phaseboard.tools.adoption import done_event, not_done
 from phaseboard.tools.call import Call
 from phaseboard.tools.journal import Journal
+from phaseboard.tools.ledger import Again
 from phaseboard.tools.refusals import refusal_event
 from phaseboard.tools.threads import on_loop
 from phaseboard.tools.tool import Tool
@@ -127,7 +128,10 @@ class Settler:
                 raise
             await self.settle(tool, key, may_run=False)  # its job has failed
 
-    def _unknown(self, key: str, record: Record) -> Park:
+    def _unknown(self, key: str, record: Record) -> Park | Again:
+        if not self._journal.is_current:  # the ledger may know what no person need be asked
+            self._journal.unread = True
+            return Again()
         cause = record.cause or _CAUSES["lost"]
         self._journal.put(key, replace(record, state="unknown", cause=cause))
         return Park(

@@ -14,7 +14,7 @@ from phaseboard.engine.access import Caller
 from phaseboard.engine.calls import dismiss_discrepancy, list_discrepancies
 from phaseboard.engine.interventions import cancel_case, resolve_case, retry_case
 from tests.support.audits import found
-from tests.support.board_faults import claim, expire_leases, play
+from tests.support.board_faults import claim, copy_redis, expire_leases, lose_redis, play
 from tests.support.servers import eventually
 from tests.support.small_app import Sum, small_app
 from tests.support.small_bank import Bank, freeze, kill, thaw
@@ -323,3 +323,16 @@ def test_a_quick_second_try_does_not_cut_short_the_time_of_a_lost_one(open_board
     board.advance(minutes=5)
     case.expect("ok")
     assert (bank.amounts, discrepancies(board)) == ([7], [])
+
+
+def test_nobody_is_asked_what_the_ledger_knows_and_a_wound_back_redis_does_not(open_board):
+    bank = Bank(idempotent=True)
+    bank.before += [Outage("bank_down", "Reset."), Refused("frozen", "It is frozen.")]
+    bank.pay.state_gate(lambda _: bank.tries < 2)
+    board = open_board(small_app(bank.pay), skip_backoff=False)
+    case = board.run(SEVEN)
+    copy = copy_redis(board)
+    board.advance(seconds=1)
+    lose_redis(board, copy)
+    board.advance(seconds=1)
+    case.expect("bad", reason="stale")

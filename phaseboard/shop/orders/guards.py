@@ -25,23 +25,17 @@ def admit_order(settings: ShopSettings, case_id: str, order: Order) -> None:
 
 def cancel_unless_shipped(conn: sa.Connection, outbox: Outbox, case: Case) -> list[str]:
     warehouse = Warehouse(conn, outbox, [case.id])
-    passed = mark_cancelled(conn, outbox, warehouse, warehouse.order(case.id, case.run))
+    mark_cancelled(conn, outbox, warehouse, warehouse.order(case.id, case.run))
     warehouse.save()
-    # One that is being given up already goes on, and ends as cancelled.
-    return [*passed, *GIVEN_UP]
+    return list(GIVEN_UP)  # one that is being given up already goes on, and ends as cancelled
 
 
 def mark_cancelled(
     conn: sa.Connection, outbox: Outbox, warehouse: Warehouse, order: OrderRow
-) -> list[str]:
-    """Mark an order as cancelled, and return the phases that it is known to have passed.
-
-    A cancel gives all back, so refunds that are yet to be paid are called off.
-    """
+) -> None:
+    """A cancel gives all back, so refunds that are yet to be paid are called off."""
     warehouse.cancel(order.id, order.run)
     for note in notes_of(conn, order.id):
         if note.state == "pending":
             withdraw_note(conn, outbox, warehouse, note)
             outbox.cancel(note.key, "payment")
-    # An order that has reserved may have been charged too, whatever the board remembers.
-    return [] if order.wanted is None else ["validating", "inventory_check"]

@@ -68,7 +68,8 @@ def replace_order(
     if case.current_phase == "failed" or old.released:
         warehouse.orders.put(replace(old, cancelled=True, holds=None))  # so no retry revives it
     else:
-        outbox.cancel(case.key, actor, mark_cancelled(conn, outbox, warehouse, old))
+        mark_cancelled(conn, outbox, warehouse, old)
+        outbox.cancel(case.key, actor)
     warehouse.free(replace(warehouse.orders.rows[case.id], replaced_by=order.id))
     outbox.note(case.key, actor, {"type": "revised", "by": order.id})
 

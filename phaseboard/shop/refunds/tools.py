@@ -54,13 +54,8 @@ async def credits_within_the_limit(_: Repayment, call: Call[Repayment]) -> Verdi
     if credit.method == "prepaid" or not credit.amount_minor:
         return True
     in_all = credit.earlier_minor + credit.amount_minor
-    if not (
-        reason := needs_approval(in_all, credit.currency, call.use(ShopSettings).approval_limits)
-    ):
-        return True
-    # A case that is played again must not ask about money that has already gone.
-    note = await call.use(Engine).read(note_of, call.case.key)
-    return note.committed or f"Credits on order {credit.order_id}: {reason}"
+    reason = needs_approval(in_all, credit.currency, call.use(ShopSettings).approval_limits)
+    return f"Credits on order {credit.order_id}: {reason}" if reason else True
 
 
 @tool(local=True)

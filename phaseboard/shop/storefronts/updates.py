@@ -169,7 +169,8 @@ def _end(
 ) -> None:
     key = case.key
     if ending != "shipped":
-        outbox.cancel(key, actor, mark_cancelled(conn, outbox, warehouse, row))
+        mark_cancelled(conn, outbox, warehouse, row)
+        outbox.cancel(key, actor)
         return
     if row.released or case.status == "done":
         raise Conflict("already_ended", "Here it has failed.")
