@@ -12,12 +12,14 @@ import msgspec
 import sqlalchemy as sa
 import structlog
 
+from phaseboard.blackboard import tables
 from phaseboard.blackboard.batching import Batcher
 from phaseboard.blackboard.board import Blackboard
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.blackboard.partition import SCRIPT_LIMIT
 from phaseboard.contracts.errors import Outage
 from phaseboard.contracts.interrupts import Wait
+from phaseboard.storage import rows
 from phaseboard.tools.pacing import Pace
 
 # A longer wait gives up its worker. A shorter one would cost more in turns than it saves.
@@ -30,19 +32,21 @@ log = structlog.get_logger()
 
 
 class _Request(msgspec.Struct, omit_defaults=True):
-    kind: Literal["enter", "leave", "tend"]
+    kind: Literal["enter", "leave", "tend", "woke"]
     token: str | None = None
     waiter: str | None = None
     hold_ms: int | None = None
     patience_ms: int | None = None
     first: bool = False
     held_ms: int | None = None
+    woken: list[str] = []
+    gone: list[str] = []
 
 
 class _Answer(NamedTuple):
     verdict: Literal["start", "ask", "away", "waiting", "empty"]
     ms: int
-    cases: list[str]
+    waiters: list[str]  # to wake
 
 
 class Pacer:
@@ -150,13 +154,14 @@ class _Line:
             await self._hand_on(_Request("tend"))
 
     async def _hand_on(self, request: _Request) -> None:
-        """If this fails, the place runs out by itself, and each waiter has its timer."""
+        """If this fails, the place runs out by itself, and its waiters are handed out again."""
         try:
             with suppress(Outage):
                 answer = await self._send(request)
+                while answer.waiters:
+                    gone = await self._board.write(_wake, answer.waiters)
+                    answer = await self._send(_Request("woke", woken=answer.waiters, gone=gone))
                 self._has_waiters = answer.verdict == "waiting"
-                if answer.cases:
-                    await self._board.write(_wake, set(answer.cases))
         except Exception:
             log.exception("pace_not_handed_on", pace=self._pace.name)
 
@@ -173,6 +178,11 @@ class _Line:
         return [_Answer(*answer) for answer in answers]
 
 
-def _wake(conn: sa.Connection, outbox: Outbox, keys: set[str]) -> None:
-    for key in keys:
+def _wake(conn: sa.Connection, outbox: Outbox, waiters: list[str]) -> list[str]:
+    """Returns those whose case has ended, as by a cancel."""
+    keys = {waiter: waiter.partition(" ")[2] for waiter in waiters}
+    found = rows.load(conn, tables.CaseStatus, tables.cases.c.key, keys.values())
+    waiting = {case.key for case in found if case.status != "done"}
+    for key in waiting:
         outbox.wake(key, "controller", {"type": "pace_reached"})
+    return [waiter for waiter, key in keys.items() if key not in waiting]

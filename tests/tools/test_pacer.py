@@ -9,6 +9,7 @@ from phaseboard import Outage, Pace, Wait
 from phaseboard.ext.pacing import paced
 from phaseboard.tools import pacer as pacer_module
 from phaseboard.tools.pacer import Pacer
+from tests.support.servers import eventually
 
 EACH_MINUTE = Pace("slow", per_second=1 / 60)
 ALONE = Pace("alone", at_once=1)
@@ -53,7 +54,12 @@ def impatient(monkeypatch):
 @pytest.fixture
 def woken(monkeypatch):
     keys = []
-    monkeypatch.setattr(pacer_module, "_wake", lambda conn, outbox, some: keys.extend(some))
+
+    def wake(conn, outbox, waiters):
+        keys.extend(waiter.split()[1] for waiter in waiters)
+        return [waiter for waiter in waiters if "cancelled" in waiter]
+
+    monkeypatch.setattr(pacer_module, "_wake", wake)
     return keys
 
 
@@ -103,6 +109,34 @@ def test_a_place_goes_to_the_oldest_waiter_whose_case_is_woken(processes, impati
     assert "refund/b" in woken
     assert not one.starts(ALONE, "new")
     assert isinstance(two.enter(ALONE, "b", "refund/b"), pacer_module.Place)
+
+
+def test_cancelled_cases_are_passed_at_once(processes, impatient, woken):
+    one, _ = processes
+    place = one.enter(ALONE, "a")
+    for number in range(30):
+        one.enter(ALONE, str(number), f"refund/cancelled-{number}")
+    one.enter(ALONE, "last", "refund/last")
+    one.board.wait(place.leave())
+    assert "refund/last" in woken
+    assert one.starts(ALONE, "last")
+
+
+def test_a_case_that_one_process_failed_to_wake_is_woken_by_another(
+    processes, impatient, woken, monkeypatch
+):
+    async def down(*_):
+        raise Outage("database_down", "It is away.")
+
+    one, two = processes
+    place = one.enter(ALONE, "a")
+    two.enter(ALONE, "b", "refund/b")
+    with monkeypatch.context() as patch:
+        patch.setattr(one.board.engine.board, "write", down)
+        one.board.wait(place.leave())
+    one.die()
+    one.board.advance(seconds=3)
+    eventually(lambda: "refund/b" in woken)
 
 
 def test_the_place_of_a_dead_process_is_freed_after_its_hold(refund_board, processes, impatient):

@@ -1,11 +1,12 @@
 -- Keeps the line of calls that wait for one pace, args.name. Calls start args.interval_ms apart,
 -- and args.at_once, if given, hold a place at the same time.
--- args.requests: {kind, ...}, each of which gets an answer of {verdict, ms, cases}.
+-- args.requests: {kind, ...}, each of which gets an answer of {verdict, ms, waiters}.
 --   "enter" {waiter, token, hold_ms, patience_ms, first}: "start" in ms, holding a place under
 --     `token`; "ask" again in ms; or go "away" for ms. `waiter` is an id, a space, and the key of
 --     the case to wake, if any.
---   "leave" {token, held_ms} frees a place, and "tend" renews args.holds ({token, hold_ms}).
---     Both give the cases to wake, as their turn is near, and say if the line is "empty".
+--   "leave" {token, held_ms} frees a place, "tend" renews args.holds ({token, hold_ms}), and
+--     "woke" {woken, gone} says which waiters were woken, and which have ended. All three give the
+--     waiters to wake, as their turn is near, and say whether any are "waiting".
 -- Each request reads what those before it wrote, so nothing is queued. Every key expires.
 local LEAD_MS = 1000 -- a waiter comes back this long before its turn, to be there in time
 local GRACE_MS = 2000 -- one that is this late holds up nobody. It keeps its ticket.
@@ -17,6 +18,7 @@ local state_key = prefix .. "pace:" .. args.name
 local line = prefix .. "pace-line:" .. args.name -- waiters, by ticket
 local away = prefix .. "pace-away:" .. args.name -- those of them whose case can be woken
 local due = prefix .. "pace-due:" .. args.name -- all of them, by when they will next ask
+local waking = prefix .. "pace-waking:" .. args.name -- by when a process was told to wake them
 local held = prefix .. "pace-held:" .. args.name -- tokens, by when their place is freed
 local interval_ms, at_once = args.interval_ms, args.at_once
 
@@ -93,7 +95,7 @@ local function enter(request)
   return { stays and "ask" or "away", ms, {} }
 end
 
-local function cases_to_wake()
+local function to_wake()
   local free, step_ms = places()
   -- Two more for each that failed to come, so that a run of cancelled cases is soon passed.
   local near = math.min(free + math.floor(LEAD_MS / step_ms) + 2 * missed, MOST)
@@ -101,16 +103,17 @@ local function cases_to_wake()
     near = math.min(near, math.floor((now + LEAD_MS - next_ms) / interval_ms) + 1)
   end
   missed = 0
-  local cases = {}
-  if near < 1 then return cases end
-  for _, waiter in ipairs(up_to(away, score_at(line, near - 1) or "+inf", MOST)) do
+  local waiters = up_to(waking, now - GRACE_MS, MOST) -- whoever was to wake them has failed
+  local last = near > 0 and (score_at(line, near - 1) or "+inf") or -1
+  for _, waiter in ipairs(up_to(away, last, MOST)) do
     call("ZREM", away, waiter)
     if tonumber(call("ZSCORE", due, waiter)) > now + LEAD_MS then -- or its own timer will do
       call("ZADD", due, now, waiter)
-      cases[#cases + 1] = string.match(waiter, " (.*)")
+      waiters[#waiters + 1] = waiter
     end
   end
-  return cases
+  for _, waiter in ipairs(waiters) do call("ZADD", waking, now, waiter) end
+  return waiters
 end
 
 for _, hold in ipairs(args.holds) do call("ZADD", held, now + hold[2], hold[1]) end
@@ -130,7 +133,12 @@ for i, request in ipairs(args.requests) do
       local held_ms = request.held_ms
       if held_ms then usual_ms = 0.8 * (usual_ms or held_ms) + 0.2 * held_ms end
     end
-    answers[i] = { call("EXISTS", line) == 1 and "waiting" or "empty", 0, cases_to_wake() }
+    for _, waiter in ipairs(request.woken or {}) do call("ZREM", waking, waiter) end
+    for _, waiter in ipairs(request.gone or {}) do
+      remove(waiter)
+      missed = missed + 1
+    end
+    answers[i] = { call("EXISTS", line, waking) > 0 and "waiting" or "empty", 0, to_wake() }
   end
 end
 
@@ -138,7 +146,7 @@ call("HSET", state_key, "next_ms", next_ms, "ticket", last_ticket)
 call("HSET", state_key, "moved_ms", moved_ms, "missed", missed)
 if usual_ms then call("HSET", state_key, "usual_ms", usual_ms) end
 local busy_until = math.max(next_ms, score_at(due, -1) or 0, score_at(held, -1) or 0)
-for _, key in ipairs({ state_key, line, away, due, held }) do
+for _, key in ipairs({ state_key, line, away, due, waking, held }) do
   call("PEXPIRE", key, math.ceil(busy_until - now) + HOUR_MS)
 end
 return answer(answers)
