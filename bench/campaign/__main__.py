@@ -1,15 +1,14 @@
 """Strikes a running shop with faults, then checks the six promises. Prints one line of JSON.
 
-The seed fixes the orders and the sequence of faults, but not how processes interleave.
+Beside the orders, misbehaving agents pay through an outside bank, whose books are checked too.
+The seed fixes the cases and the sequence of faults, but not how processes interleave.
 Exit status: 0 if the promises held, 1 if not.
 """
 
 import argparse
 import json
-import os
 import shutil
 import signal
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -18,9 +17,8 @@ from tempfile import TemporaryDirectory
 import structlog
 import uvloop
 
-from bench.campaign.mutations import MUTATIONS, mutate
+from bench.campaign.mutations import MUTATIONS, run_without
 from bench.campaign.run import campaign
-from tests.support.paths import ROOT
 
 
 def main():
@@ -29,7 +27,10 @@ def main():
     add("--database", choices=["postgres", "sqlite"], default="postgres")
     add("--cluster", action="store_true", help="three Redis primaries with replicas")
     add("--orders", type=int, default=4000, help="at least")
-    add("--faults", type=int, default=21)
+    add("--cases", type=int, default=1000, help="of misbehaving agents")
+    add("--faults", type=int, default=25)
+    add("--overlap", type=int, default=6, help="how many faults may last at once")
+    add("--kills", action="store_true", help="only kills, under agents that repeat themselves")
     add("--seed", type=int, default=1)
     add("--lease", type=float, default=2, help="in seconds; a busy machine needs more")
     add("--kinds", nargs="+", help="only these kinds of fault")
@@ -38,6 +39,9 @@ def main():
     for each in (parser, mutation):
         each.add_argument("--without", choices=MUTATIONS, help="a safeguard to take out of a copy")
     options, started = parser.parse_args(), time.monotonic()
+    if options.without:
+        others = mutation.parse_known_args()[1]
+        return run_without(options.without, "bench.campaign", others).returncode
 
     def say(line):
         print(f"{time.monotonic() - started:6.1f} {line}", file=sys.stderr)
@@ -46,12 +50,6 @@ def main():
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
     with TemporaryDirectory(prefix="phaseboard-campaign-", dir="/tmp") as name:
         folder = Path(name)
-        if options.without:
-            mutate(options.without, folder)
-            # Without -P the working folder would come first, and its phaseboard hide the copy.
-            path = os.pathsep.join(filter(None, [name, str(ROOT), os.environ.get("PYTHONPATH")]))
-            again = [sys.executable, "-P", "-m", "bench.campaign", *mutation.parse_known_args()[1]]
-            return subprocess.run(again, env=os.environ | {"PYTHONPATH": path}).returncode
         try:
             result = uvloop.run(campaign(folder, options, say))
         finally:

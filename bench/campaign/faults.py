@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 
 from bench.campaign import stalling
+from tests.support.payouts.app import AGENT
 from tests.support.servers import HOST, eventually_async
 from tests.support.system import ORDER_AGENTS
 
@@ -32,6 +33,7 @@ class Fault:
 class Faults:
     def __init__(self, rig, load):
         self._rig, self._load = rig, load
+        self._loop = asyncio.get_running_loop()
         self._stalls = 0
         self._skewed = None
 
@@ -43,6 +45,7 @@ class Faults:
             for how in (self._kill, self._freeze)
             for role, names in (
                 ("agent", ORDER_AGENTS),
+                ("cashier", [AGENT]),
                 ("controller", ["controller"]),
                 ("api", ["api"]),
                 ("jobs", ["jobs"]),
@@ -71,7 +74,10 @@ class Faults:
         return _in_thread(partial(how, host, name), (f"{host.folder.name} {name}",), pick)
 
     def _kill(self, host, name, _):
+        process = host.process(name).pid
         host.kill(name)
+        if name == AGENT:
+            self._loop.call_soon_threadsafe(self._rig.bank.silence, str(process))
         host.process(name)  # `up` starts it again
 
     def _freeze(self, host, name, pick):
@@ -100,15 +106,18 @@ class Faults:
     def _lose_redis_tail(self, pick):
         [node] = self._rig.redis.nodes
         node.kill()
+        self._rig.bank.redis_losses.append(time.time())
         node.cut_log(int(10 ** pick.uniform(3, 6.7)))
         node.start()
 
     def _fail_over(self, pick):
         redis = self._rig.redis
         redis.fail_over(pick.choice(redis.primaries()), partial(time.sleep, pick.uniform(0, 0.5)))
+        self._rig.bank.redis_losses.append(time.time())
 
     def _lose_redis(self, pick):
         pick.choice(self._rig.redis.primaries()).ask("FLUSHALL")
+        self._rig.bank.redis_losses.append(time.time())
 
     def _fill_redis(self, pick):
         node = pick.choice(self._rig.redis.primaries())

@@ -171,5 +171,6 @@ class Load:
                 self.told.decided[order_id] = decision
 
         while True:
-            await asyncio.gather(*map(decide, (await self.send("GET", "approvals"))["approvals"]))
+            requests = (await self.send("GET", "approvals"))["approvals"]
+            await asyncio.gather(*(decide(r) for r in requests if r["workflow"] == "order"))
             await asyncio.sleep(1.5)

@@ -1,9 +1,10 @@
-"""The system under attack: two `phaseboard up` on one Redis and one database.
+"""The system under attack: two `phaseboard up` on one Redis and one database, and a bank.
 
 The second reaches both stores, and is reached by clients, through proxies.
 """
 
 import asyncio
+import os
 import secrets
 import shutil
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -12,9 +13,10 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from bench.campaign import payout_app
 from bench.campaign.proxy import Proxy
 from bench.campaign.stores import Node, Redis, Volume
-from phaseboard import Outage
+from phaseboard import App, Outage
 from phaseboard.blackboard import tables, totals
 from phaseboard.blackboard.config import Config
 from phaseboard.blackboard.records import INITIAL
@@ -22,6 +24,9 @@ from phaseboard.contracts.statuses import SETTLED
 from phaseboard.engine.engine import Engine
 from phaseboard.shop.app import order_app
 from phaseboard.shop.settings import ShopSettings
+from tests.support.paths import ROOT
+from tests.support.payouts.bank import Bank
+from tests.support.payouts.tools import transfers
 from tests.support.servers import HOST, PostgresServer, free_port
 from tests.support.system import System
 
@@ -38,6 +43,7 @@ class Rig:
     postgres: PostgresServer | None
     engine: Engine  # the campaign's own, for looking on and for playing a stalled worker
     token: str
+    bank: Bank
     hosts: list[System] = field(default_factory=list)
     proxies: dict[str, Proxy] = field(default_factory=dict)
     urls: list[str] = field(default_factory=list)
@@ -86,8 +92,14 @@ async def assemble(folder: Path, database, cluster, lease_seconds):
         key, token = secrets.token_hex(16), secrets.token_hex(16)
         board = {"redis_url": redis.url, "database_url": database_url}
         board |= {"partitions": 6 if cluster else 2, "lease_seconds": lease_seconds}
-        engine = Engine(order_app(ShopSettings(**SHOP)), Config(audit_key=key.encode(), **board))
-        rig = Rig(volume, redis, postgres, await stack.enter_async_context(engine), token)
+        app = App.merge(order_app(ShopSettings(**SHOP)), payout_app.app)
+        engine = await stack.enter_async_context(
+            Engine(app, Config(audit_key=key.encode(), **board))
+        )
+        await engine.database.write(transfers.create)
+        bank, bank_socket = Bank(payout_app.DESIGN.timeout), str(folder / "bank")
+        await stack.enter_async_context(payout_app.serving(bank, bank_socket))
+        rig = Rig(volume, redis, postgres, engine, token, bank)
 
         async def proxy(name, port, marker):
             rig.proxies[name] = await stack.enter_async_context(Proxy(port, marker))
@@ -103,6 +115,10 @@ async def assemble(folder: Path, database, cluster, lease_seconds):
         settings["webhook_networks"] = HOST
         if cluster:  # on which RQ cannot work
             settings["jobs_redis_url"] = stack.enter_context(Node(folder / "jobs")).address
+        # The App's folder comes last, or it would hide a copy that lacks a safeguard.
+        path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)]))
+        settings["env"] = {payout_app.BANK_SOCKET: bank_socket, "PYTHONPATH": path}
+        settings["app"] = f"{payout_app.__name__}:app"
         for name, own in (("first", {}), ("second", detour)):
             rig.hosts.append(stack.enter_context(System(folder / name, **settings | own)))
         await asyncio.gather(*(asyncio.to_thread(host.up) for host in rig.hosts))

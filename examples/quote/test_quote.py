@@ -1,4 +1,4 @@
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 
 import pytest
@@ -80,12 +80,22 @@ def test_an_agent_that_only_claims_to_have_ordered_is_found_out(tmp_path):
         board.run(Request(sku="BOLT", units=500)).expect("declined", reason="no_order")
 
 
-def test_no_crash_orders_twice(tmp_path_factory):
+def test_after_any_crash_the_order_is_written_once_and_needs_nobody(tmp_path_factory):
+    def new_desk():
+        return desk(tmp_path_factory.mktemp("q") / "quote.db")
+
     def scenario(board):
         board.run(Request(sku="BOLT", units=500)).expect("ordered")
         assert board.use(Warehouse).stock("BOLT").available == 300
 
-    crash_at_every_step(lambda: desk(tmp_path_factory.mktemp("q") / "quote.db"), scenario)
+    steps = crash_at_every_step(new_desk, scenario, now=MONDAY)
+
+    # An hour later the gates would refuse a second try, so only the lookup knows of the order.
+    written = steps.index("after write_order runs for 1")
+    with TestBoard(new_desk(), now=MONDAY, crash_at=written, down_for=timedelta(hours=1)) as board:
+        scenario(board)
+        calls = board.case("1").events("tool_call")
+        assert [call["tool"] for call in calls if call.get("found_by")] == ["write_order"]
 
 
 @pytest.mark.parametrize(

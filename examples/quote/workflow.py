@@ -72,6 +72,12 @@ def within_limit(order: Order) -> Verdict:
     return order.total <= AGENT_LIMIT or f"It is worth {order.total}, above {AGENT_LIMIT}."
 
 
+@write_order.lookup
+def written_order(_: Order, call: Call[Order]) -> Order | None:
+    """After a crash, the gates cannot tell: the order itself has changed the stock."""
+    return call.use(Warehouse).orders().get(order_id(call.case))
+
+
 @tool(read_only=True)
 def find_order(_: Nothing, call: Call[Nothing]) -> Order | None:
     """The order that was written for this request."""

@@ -2,20 +2,20 @@
 
 import asyncio
 import itertools
-import sys
 import tempfile
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from pathlib import Path
 from threading import Thread
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import structlog
 
-from phaseboard.agents.worker import SLOTS, Worker
+from phaseboard.agents.unattended import settle_unattended
+from phaseboard.agents.worker import Worker
+from phaseboard.blackboard.case_hash import CaseHash
 from phaseboard.blackboard.config import Config
 from phaseboard.blackboard.controller import Controller
 from phaseboard.client.answers import Approval
@@ -28,7 +28,7 @@ from phaseboard.storage import schema
 from phaseboard.storage.app_schemas import Schema
 from phaseboard.storage.database import Database
 from phaseboard.storage.redis_server import RedisServer
-from phaseboard.testing.crashes import CrashInjector
+from phaseboard.testing.crashes import CrashInjector, Recovered
 from phaseboard.testing.live_case import LiveCase
 
 T = TypeVar("T")
@@ -38,6 +38,8 @@ LEASE = timedelta(seconds=30)
 MAX_ROUNDS = 500
 # An outage uses up no attempts, so after this many tries its case is left waiting.
 MAX_OUTAGES = 5
+# The engine's own waits, which end by themselves.
+BRIEF_WAITS = ("retry", "call", "pace", "restart")
 
 
 class TestBoard:
@@ -59,11 +61,16 @@ class TestBoard:
         database_url: str | None = None,
         partitions: int = 1,
         crash_at: int | None = None,
+        down_for: timedelta = LEASE,
     ) -> None:
-        """`now` sets the clock. With `skip_backoff`, it jumps ahead to each retry."""
+        """`now` sets the clock. With `skip_backoff`, it jumps ahead to each retry.
+
+        The agents die at the step numbered `crash_at`, and others take over after `down_for`.
+        """
         self.app, self.skip_backoff = app, skip_backoff
         self._ids = itertools.count(1)
         self._crash: CrashInjector | None = None
+        self._down_for = max(down_for, LEASE)
         if not structlog.is_configured():  # its default tracebacks are slow, and pages long
             plain = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
             structlog.configure(processors=[plain])
@@ -188,8 +195,6 @@ class TestBoard:
     def _start_loop(self, stack: ExitStack) -> None:
         runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
         self.loop = runner.get_loop()
-        # A plain agent holds one thread while its plain tool holds another.
-        self.loop.set_default_executor(ThreadPoolExecutor(2 * SLOTS + 8))
         stop = asyncio.Event()
 
         def serve() -> None:
@@ -202,15 +207,18 @@ class TestBoard:
         stack.callback(self.loop.call_soon_threadsafe, stop.set)
 
     async def _start(self, crash_at: int | None) -> None:
-        await self._start_engine()
-        if crash_at is not None:  # the agents get an engine of their own to crash
-            await self._start_engine()
+        if crash_at is not None:
             self._crash = CrashInjector(crash_at)
+        await self._start_engine()
+        if self._crash and crash_at is not None:  # the agents get an engine of their own to crash
+            await self._start_engine()
             self._crash.attach(self._engines[1])
 
     async def _start_engine(self) -> None:
         self._engines.append(engine := Engine(self.app, self.config))
         engine.toolbox.isolating = False  # no `phaseboard jobs` runs here
+        if self._crash:
+            self._crash.watch(engine)
         await engine.open()
         self._workers = {name: Worker(engine, name) for name in self.app.agent_names}
 
@@ -222,6 +230,7 @@ class TestBoard:
         for _ in range(MAX_ROUNDS):
             work = [await partition.fire_timers() for partition in self.engine.board.partitions]
             work += [await self._step(agent) for agent in self.app.agent_names]
+            work.append(await settle_unattended(self.engine))
             if not (any(work) or (self.skip_backoff and await self._skip_to_retry())):
                 return
         counts = (await self.engine.board.census()).counts
@@ -252,20 +261,29 @@ class TestBoard:
         crash.release()
         await self._engines.pop().close()
         self._workers = {name: Worker(self.engine, name) for name in self._workers}
-        await self._move_clock(LEASE)
+        crash.note_timers([case for _, case, _ in await self._timers()], self.engine.now_ms())
+        await self._move_clock(self._down_for)
         await Controller(self.engine.board).sweep()
+        if crash.ends_scenario:
+            raise Recovered
         return 1
 
-    async def _skip_to_retry(self) -> bool:
-        due_ms = []
+    async def _timers(self) -> list[tuple[str, CaseHash, int]]:
+        """Each case that has a timer, with its key and when that is due."""
+        found = []
         for partition in self.engine.board.partitions:
             link = partition.link
             timers = await link.send(("ZRANGE", f"{link.prefix}timers", 0, -1, "WITHSCORES"))
-            due_ms += [
-                int(float(at))
-                for at, case in zip(timers[1::2], await partition.read(timers[::2]), strict=True)
-                if case.waiting_on == "retry" and case.outages < MAX_OUTAGES
-            ]
+            keys, due_ms = timers[::2], (int(float(at)) for at in timers[1::2])
+            found += list(zip(keys, await partition.read(keys), due_ms, strict=True))
+        return found
+
+    async def _skip_to_retry(self) -> bool:
+        due_ms = [
+            at_ms
+            for _, case, at_ms in await self._timers()
+            if case.waiting_on in BRIEF_WAITS and case.outages < MAX_OUTAGES
+        ]
         if due_ms:
             ahead_ms = max(0, min(due_ms) - self.engine.board.now_ms()) + 1
             await self._move_clock(timedelta(milliseconds=ahead_ms))
@@ -278,39 +296,6 @@ class TestBoard:
             await link.send(("HINCRBY", link.meta_key, "clock_offset_ms", by_ms))
         for engine in self._engines:
             await engine.board.census()  # any script's answer sets a link's clock
-
-
-def crash_at_every_step(
-    app: App | Callable[[], App], scenario: Callable[[TestBoard], object], **options: Any
-) -> list[str]:
-    """Play `scenario` on a new TestBoard for each step at which the agents' process could die.
-
-    The steps are just before and just after each board write, SQL write and tool run, and are
-    returned. An option, like the App, may be a function that makes a new value for each board.
-    """
-
-    def play(crash_at: int) -> list[str]:
-        fresh = {name: value() if callable(value) else value for name, value in options.items()}
-        with TestBoard(app() if callable(app) else app, crash_at=crash_at, **fresh) as board:
-            assert board._crash
-            steps = board._crash.steps
-            try:
-                scenario(board)
-            except BaseException as error:
-                again = f"TestBoard(crash_at={crash_at}) repeats it"
-                crashed = (
-                    f"crashed {steps[-1]}. {again}" if board._crash.happened.is_set() else None
-                )
-                error.add_note(f"The agents {crashed or 'had not crashed'}.")
-                raise
-            return steps
-
-    steps = play(sys.maxsize)
-    if not steps:
-        raise AssertionError("The scenario gave the agents nothing to do.")
-    for number in range(len(steps)):
-        play(number)
-    return steps
 
 
 @cache

@@ -2,11 +2,17 @@
 
 import asyncio
 from collections.abc import Callable
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
+from phaseboard.blackboard.case_hash import CaseHash
 from phaseboard.engine.engine import Engine
 from phaseboard.tools.executor import TurnOver
+
+
+class Recovered(BaseException):
+    """Ends a scenario once other agents have taken over from the crashed ones."""
 
 
 class CrashInjector:
@@ -15,9 +21,36 @@ class CrashInjector:
     def __init__(self, crash_at: int) -> None:
         self.steps: list[str] = []
         self.happened = asyncio.Event()
+        # The tool, case and key of each run of a tool with effects that returned.
+        self.effects: list[tuple[str, str, str]] = []
+        # How long after the crash the deadlines and approvals of the cases in hand ran out.
+        self.timers_ahead: list[timedelta] = []
+        self.ends_scenario = False
         self._crash_at = crash_at
         self._loop = asyncio.get_running_loop()
         self._frozen: list[asyncio.Future[None]] = []
+
+    def watch(self, engine: Engine) -> None:
+        run = engine.toolbox.run
+
+        async def noting(tool: Any, call: Any) -> Any:
+            output = await run(tool, call)
+            if not (tool.read_only or call.case.dry_run):
+                self.effects.append((tool.name, call.case.key, call.key))
+            return output
+
+        engine.toolbox.run = noting  # type: ignore[method-assign]
+
+    def note_timers(self, cases: list[CaseHash], now_ms: int) -> None:
+        times = {
+            at_ms
+            for case in cases
+            if case.status == "working"
+            for at_ms in (case.deadline_ms, case.approval and case.approval_expires_ms)
+            if at_ms and at_ms > now_ms
+        }
+        # With a minute to spare, since the next play may reach its crash sooner.
+        self.timers_ahead = [timedelta(minutes=(at - now_ms) // 60_000 + 2) for at in sorted(times)]
 
     def attach(self, engine: Engine) -> None:
         wrappers: list[tuple[object, str, Callable[..., Any]]] = [

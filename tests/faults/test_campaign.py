@@ -26,15 +26,18 @@ def run_campaign():
 
 @pytest.mark.usefixtures("postgres_server", "faketime")
 def test_the_promises_hold_through_every_kind_of_fault(run_campaign):
-    result = run_campaign("--database postgres --orders 2000 --faults 21")
+    result = run_campaign("--database postgres --orders 1500 --cases 500 --faults 25")
     assert result["broken"] == {}
-    assert len(result["kinds"]) >= 18
+    assert len(result["kinds"]) >= 20
+    assert result["payouts"]["effects"]
     assert result["seen"]["board_lost"]
 
 
 @pytest.mark.usefixtures("postgres_server")
 def test_the_promises_hold_through_a_failover_of_redis_cluster(run_campaign):
-    result = run_campaign("--cluster --orders 600 --faults 2 --kinds fail_over lose_redis")
+    result = run_campaign(
+        "--cluster --orders 600 --cases 0 --faults 2 --kinds fail_over lose_redis"
+    )
     assert (result["broken"], result["faults"]) == ({}, 2)
 
 
@@ -47,7 +50,5 @@ def test_the_promises_hold_through_a_failover_of_redis_cluster(run_campaign):
     ],
 )
 def test_taking_out_a_safeguard_is_caught(run_campaign, safeguard, rule):
-    options = "--database sqlite --orders 300 --faults 1 --kinds stall_worker"
-    # The stalled worker races the real ones for its cases, and may get no card order at all.
-    runs = (run_campaign(f"{options} --without {safeguard} --seed {seed}") for seed in range(1, 7))
-    assert any(rule in run["broken"] for run in runs)
+    options = "--database sqlite --orders 300 --cases 0 --faults 1 --kinds stall_worker"
+    assert rule in run_campaign(f"{options} --without {safeguard}")["broken"]
