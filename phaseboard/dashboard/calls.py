@@ -19,7 +19,9 @@ from phaseboard.dashboard.site import Done, Pages, View, Visit, message_of
 from phaseboard.engine.calls import dismiss_discrepancy
 from phaseboard.engine.cases import calls_answer, get_case
 from phaseboard.engine.interventions import end_case, ending_of, resolve_case, retry_case
+from phaseboard.engine.listing import size_of_case
 from phaseboard.phases.case import Case
+from phaseboard.storage.paging import how_many_fit
 from phaseboard.tools.tool import Tool
 
 pages = Pages()
@@ -79,7 +81,8 @@ async def cards_for_inbox(visit: Visit, workflows: list[str]) -> list[CallsCard]
                 page = await search_cases(engine, caller, wanted, catch_up=False)
                 found = await get_cases(engine, caller, name, [row.id for row in page.items])
                 cases |= {case.key: case for case in found}
-    return [card for case in cases.values() if (card := card_of(visit, case))]
+    fitting = list(cases.values())[: how_many_fit(map(size_of_case, cases.values()))]
+    return [card for case in fitting if (card := card_of(visit, case))]
 
 
 def can_cancel(visit: Visit, case: Case) -> bool:

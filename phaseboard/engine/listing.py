@@ -29,10 +29,14 @@ async def first_cases(engine: Engine, workflow: str, ids: Sequence[str]) -> tupl
     sizes: list[int] = []
     async for some in cases_in_batches(engine, workflow, ids):
         found += some
-        sizes += (sum(map(len, case.stored.fields.values())) for case in some)
+        sizes += map(size_of_case, some)
         if (count := how_many_fit(sizes)) < len(found):
             return found[:count], True
     return found, False
+
+
+def size_of_case(case: Case) -> int:
+    return sum(map(len, case.stored.fields.values()))
 
 
 async def read_page(engine: Engine, workflow: str, page: Page[str]) -> Page[Case]:

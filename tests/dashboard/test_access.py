@@ -17,7 +17,7 @@ OURS = {"Sec-Fetch-Site": "same-origin"}
 ROLES = ("viewer", "submitter", "warehouse", "approver")
 # Who besides the admin may use each page and form. Pages that are not named are for all.
 ALLOWED = {
-    r"POST /approvals/.*": {"approver"},
+    r"POST /(approvals|calls|discrepancies)/.*": {"approver"},
     r"POST (/steer/.*|/retry-all|.*/(address|paid|refund|rest))": {"submitter", "approver"},
     r"POST .*/(return|release)": {"submitter", "approver", "warehouse"},
     r"POST (.*/ship|/stock/.*)": {"warehouse"},

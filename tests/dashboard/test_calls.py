@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from phaseboard.dashboard.timeline import Timeline
 from tests.support.payout_app import Payout, Receipt, add_discrepancy, payout_app
 
 
@@ -99,3 +100,22 @@ def test_an_approver_lets_go_on_ends_repeats_and_dismisses(open_pages):
     board.settle()
     assert ([case.phase for case in cases], len(tries)) == (["paid", "dropped", "failed"], 5)
     assert "Nothing needs you" in web.get("/needs").text
+
+
+@pytest.mark.parametrize(
+    ("event", "title"),
+    [
+        ({"type": "waiting", "on": "pace"}, "Began to wait for its turn"),
+        ({"type": "waiting", "on": "call"}, "Began to wait for a call to end"),
+        ({"type": "tool_call", "found_by": "lookup"}, "Its lookup found that it had called"),
+        ({"type": "call_not_done"}, "Found that it had not called"),
+        (
+            {"type": "call_reported", "happened": None},
+            "A late worker reported that the call may have happened:",
+        ),
+    ],
+)
+def test_the_timeline_puts_what_became_of_a_call_in_words(event, title):
+    story = Timeline()
+    story.add([{"at": "2031-12-24T10:00:00Z", "actor": "payer", **event}])
+    assert [(step.title, step.data) for step in story.steps()] == [(title, {})]
