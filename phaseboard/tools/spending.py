@@ -36,6 +36,8 @@ spends = table(
     column("name", Key),
     column("at_ms", sa.BigInteger),
     column("amount", sa.Text),
+    sa.Index("limit_spends_by_name", "name", "at_ms"),
+    sa.Index("limit_spends_by_account", "account", "at_ms"),
     sqlite_with_rowid=False,
 )
 totals = table(

@@ -59,6 +59,7 @@ async def writer(case, tools):
 
 @pytest.fixture(autouse=True)
 def small_pages(monkeypatch):
+    """A page is full at PAGE_BYTES, so that items need not take megabytes."""
     monkeypatch.setattr(paging, "PAGE_BYTES", PAGE_BYTES)
 
 

@@ -40,6 +40,7 @@ class Process:
 
 @pytest.fixture
 def processes(refund_board):
+    """Two Processes on `refund_board`."""
     both = Process(refund_board), Process(refund_board)
     yield both
     for process in both:
@@ -48,11 +49,13 @@ def processes(refund_board):
 
 @pytest.fixture
 def impatient(monkeypatch):
+    """A waiter is sent away after a moment, and not after seconds."""
     monkeypatch.setattr(pacer_module, "PATIENCE_SECONDS", 0.05)
 
 
 @pytest.fixture
 def woken(monkeypatch):
+    """The keys of the cases that were to be woken. One with 'cancelled' in it has ended."""
     keys = []
 
     def wake(conn, outbox, waiters):

@@ -25,6 +25,7 @@ class Payment(BaseModel):
 
 @pytest.fixture
 def database(database_url):
+    """An empty, migrated Database: SQLite, and again PostgreSQL."""
     database = Database(database_url)
     database.alter(schema.migrate)
     yield database
