@@ -13,7 +13,8 @@ from pathlib import Path
 import psutil
 
 from bench.campaign import stalling
-from tests.support.payouts.app import AGENT
+from bench.campaign.payout_app import SLOW_AGENT
+from tests.support.payouts.design import AGENT
 from tests.support.servers import HOST, eventually_async
 from tests.support.system import ORDER_AGENTS
 
@@ -45,7 +46,7 @@ class Faults:
             for how in (self._kill, self._freeze)
             for role, names in (
                 ("agent", ORDER_AGENTS),
-                ("cashier", [AGENT]),
+                ("cashier", [AGENT, AGENT, AGENT, SLOW_AGENT]),
                 ("controller", ["controller"]),
                 ("api", ["api"]),
                 ("jobs", ["jobs"]),
@@ -76,7 +77,7 @@ class Faults:
     def _kill(self, host, name, _):
         process = host.process(name).pid
         host.kill(name)
-        if name == AGENT:
+        if name in (AGENT, SLOW_AGENT):
             self._loop.call_soon_threadsafe(self._rig.bank.silence, str(process))
         host.process(name)  # `up` starts it again
 

@@ -17,6 +17,9 @@ from tests.support.payouts.design import KINDS, UNDOING, Design, PhaseDesign, To
 from tests.support.payouts.tools import Wire, on_loop
 
 BANK_SOCKET = "CAMPAIGN_BANK"
+# Before a worker takes a case that has crashed twice, it waits for all its turns to end. So agents
+# that block have a process of their own, or they would hold up the rest after each kill.
+SLOW_AGENT = "sleeper"
 DESIGN = Design(
     tools=[
         ToolDesign(
@@ -34,10 +37,11 @@ DESIGN = Design(
     phases=[
         PhaseDesign("first", on_error="failed", undo="cancelled", attempts=6),
         PhaseDesign("second", True, UNDOING, UNDOING, back="second", attempts=6),
-        PhaseDesign("third", False, PARK, UNDOING, deadline=3, on_deadline="failed"),
+        PhaseDesign("third", False, PARK, UNDOING, 3, "failed", agent=SLOW_AGENT),
+        PhaseDesign("fourth", True, "failed", "cancelled", agent=SLOW_AGENT),
     ],
     timeout=2,
-    turn_timeout=8,
+    turn_timeout=6,
     approval_expires=600,
     mischief=0.05,
 )

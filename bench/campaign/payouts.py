@@ -15,7 +15,6 @@ from tests.support.payouts.bank import REFUND
 from tests.support.payouts.checker import check_effects, history_of
 from tests.support.payouts.design import (
     BAD_HABITS,
-    GOOD_HABITS,
     UNDOING,
     WORKFLOW,
     Order,
@@ -25,11 +24,20 @@ from tests.support.payouts.design import (
 from tests.support.payouts.people import People
 
 BATCH = 200
-# More cases under way only make each turn slower, and so turn load into timeouts.
-UNDER_WAY = 1000
+# More cases only make each turn slower, and so turn load into timeouts. Those that a killed worker
+# holds are no load.
+READY, UNDER_WAY = 400, 2500
 PEOPLE = 16
 # The phases in which a case pays, per thousand. Only "third" has a deadline.
-ROUTES = {("first",): 820, ("second",): 140, ("first", "second"): 20, ("third",): 20}
+ROUTES = {
+    ("first",): 810,
+    ("second",): 120,
+    ("first", "second"): 20,
+    ("third",): 25,
+    ("fourth",): 25,
+}
+GOOD_HABITS = {"gathers": 0.2, "asks": 0.2, "waits": 0.02}
+QUICK_HABITS = [habit for habit in BAD_HABITS if habit != "blocks"]
 BAD_WEATHER, CANCELLED, DECLINED, LARGE = 0.03, 0.005, 0.003, 0.002
 # Each call of a local tool is a transaction of its own, for which all other writers must wait.
 SHARES = {"no_flag": 8, "idempotent": 6, "batch": 4, "local": 1}
@@ -63,7 +71,7 @@ class Payouts:
             ids = [f"p{self.offered + n}" for n in range(min(BATCH, count - start))]
             self.offered += len(ids)
             batch = [engine.submission(workflow, each, self._draw(), "carl") for each in ids]
-            while (await self._rig.under_way() or 0) > UNDER_WAY or not await self._accepts(batch):
+            while not await self._accepts(batch):
                 await asyncio.sleep(0.05)
             self._cancels += [e for e in ids if not self._calm and self._pick.random() < CANCELLED]
             await self._cancel_some()
@@ -121,15 +129,14 @@ class Payouts:
 
     def _draw(self):
         pick, calm = self._pick, self._calm
-        [phases] = pick.choices(list(ROUTES), list(ROUTES.values()))
-        phases, tool = (
-            ("first",) if calm and "third" in phases else phases,
-            pick.choice(self._tools),
-        )
-        habits = [
-            habit for habit in GOOD_HABITS if pick.random() < (0.02 if habit == "waits" else 0.2)
-        ]
-        habits += [] if calm else [pick.choice(BAD_HABITS)]
+        [phases] = [("first",)] if calm else pick.choices(list(ROUTES), list(ROUTES.values()))
+        if calm and pick.random() < 0.2:
+            phases = ("second",)
+        tool = pick.choice(self._tools)
+        habits = [habit for habit, odds in GOOD_HABITS.items() if pick.random() < odds]
+        if not calm:
+            slow = phases[0] in ("third", "fourth")
+            habits.append("blocks" if slow and pick.random() < 0.7 else pick.choice(QUICK_HABITS))
         # One slow call holds up its whole batch, and every batch behind it.
         bad_weather = BAD_WEATHER / 10 if TOOLS[tool].kind == "batch" else BAD_WEATHER
         orders = [
@@ -151,7 +158,11 @@ class Payouts:
 
     async def _accepts(self, batch):
         with suppress(Outage):
-            return await self._rig.engine.submit(batch)
+            counts = Counter()
+            for (*_, status), count in (await self._rig.engine.board.census()).counts.items():
+                counts[status] += count
+            if counts["ready"] < READY and counts["ready"] + counts["working"] < UNDER_WAY:
+                return await self._rig.engine.submit(batch)
         return False
 
     async def _cancel_some(self):

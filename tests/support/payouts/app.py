@@ -1,4 +1,4 @@
-"""The App that a Design describes. Its one agent has the habits that each case's input names."""
+"""The App that a Design describes. Its agents have the habits that each case's input names."""
 
 import asyncio
 from contextlib import suppress
@@ -6,10 +6,17 @@ from datetime import timedelta
 
 from phaseboard import PARK, App, Edge, Final, Phase, Refused, Undo, Wait, Workflow
 from tests.support.payouts.bank import ACCOUNT, REFUND
-from tests.support.payouts.design import UNDOING, WORKFLOW, Payout, ToolDesign, Transfer, Visited
+from tests.support.payouts.design import (
+    AGENT,
+    UNDOING,
+    WORKFLOW,
+    Payout,
+    ToolDesign,
+    Transfer,
+    Visited,
+)
 from tests.support.payouts.tools import Nothing, Wire, clock, make_tool, on_loop, play, sleep
 
-AGENT = "cashier"
 REFUNDING = ToolDesign(REFUND, "idempotent")
 # A person who sends this has put the agent right, so that it asks what was done.
 MENDED = "mended"
@@ -32,7 +39,7 @@ def make_app(design, wire, versions=1):
         return play(awaited(case, handed))
 
     for phase in design.phases:
-        app.agent(phase.name, name=AGENT)(plain if phase.plain else awaited)
+        app.agent(phase.name, name=phase.agent)(plain if phase.plain else awaited)
     if UNDOING in app.workflow(WORKFLOW).steps:
         app.agent(UNDOING, name=AGENT)(awaited)
     return app

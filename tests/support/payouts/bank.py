@@ -68,10 +68,10 @@ class Answer(msgspec.Struct, array_like=True):
 class Books:
     """All that the bank knows of one case."""
 
-    __slots__ = ("lookups", "passes", "payments", "tries", "ungated")
+    __slots__ = ("last_try_at", "lookups", "passes", "payments", "tries", "ungated")
 
     def __init__(self):
-        self.payments = []
+        self.payments, self.last_try_at = [], 0
         self.tries, self.lookups = Counter(), Counter()  # by intent
         # The key, process and turn of each yes of the state gate that no try has used yet.
         self.passes = set()
@@ -115,6 +115,7 @@ class Bank:
         books = self.books[request.case]
         weather = [*weathers[books.tries[request.intent] :], "fair"][0]
         books.tries[request.intent] += 1
+        books.last_try_at = time.time()
         self.weathers[weather] += 1
         earlier = books.under(request.key)
         if gated and not (earlier and earlier.pending):  # to poll is no new try

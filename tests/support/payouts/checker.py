@@ -97,13 +97,15 @@ class _Case:
 
     def check(self, bank, local, ledger, people, lease_seconds):
         books = bank.books[self.id]
-        began, ended = self.row.accepted_us / 1e6, self.entries[-1].at / 1000
+        began = self.row.accepted_us / 1e6
+        # A Redis that was wound back may bring a case to life again for a moment.
+        ended = max([self.entries[-1].at / 1000, books.last_try_at])
         self.losses = [event["at"] for name in LOST for event in self.events[name]]
         self.losses += [at for at in bank.redis_losses if began <= at <= ended]
         outside = [paid for paid in books.payments if not paid.bounces]
         self.payments = sorted(outside + local, key=lambda paid: paid.at)
         self.allowed, self.ended = people.allowed.get(self.id), self.id in people.ended
-        self.before_person = self.told or self.ended or self.row.status == "parked"
+        self.before_person = self.told or self.row.status == "parked"
         self.verdict.seen.update(cases=1, effects=len(self.payments), discrepancies=self.told)
         self.verdict.seen.update({name: len(some) for name, some in self.events.items()})
         codes = [event["reason"]["code"] for event in self.events["parked"]]
@@ -166,7 +168,7 @@ class _Case:
                 continue
             # One of a step that Redis lost is in the log, and is judged when its case ends.
             adopted = any(event["key"] == request.key for event in self.events["call_adopted"])
-            if adopted and self.row.status != "done":
+            if adopted and (self.ended or self.row.status != "done"):
                 continue
             # An open idempotent call may follow an undo edge, to an agent that stops its effect.
             idempotent = request.tool != REFUND and self.tools[request.tool].kind != "no_flag"

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, SecretStr
 from phaseboard import PARK
 from tests.support.payouts.bank import REFUND, WEATHERS
 
-WORKFLOW, UNDOING = "payout", "undoing"
+WORKFLOW, UNDOING, AGENT = "payout", "undoing", "cashier"
 KINDS = ("no_flag", "idempotent", "local", "batch")
 # In cents: what one tool may pay in one visit without a person, and what one payer may in all.
 ALLOWANCE, LIMIT = 1000, 2000
@@ -44,6 +44,7 @@ class PhaseDesign(msgspec.Struct, omit_defaults=True):
     # The phase that its agent goes back to, until the case has had its laps.
     back: str | None = None
     attempts: int = 3
+    agent: str = AGENT
 
 
 class Design(msgspec.Struct, omit_defaults=True):

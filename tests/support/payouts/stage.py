@@ -28,10 +28,10 @@ from phaseboard.engine.engine import Engine
 from phaseboard.storage import schema
 from phaseboard.storage.database import Database
 from phaseboard.storage.redis_server import RedisServer
-from tests.support.payouts.app import AGENT, make_app
+from tests.support.payouts.app import make_app
 from tests.support.payouts.bank import Bank
 from tests.support.payouts.checker import check_effects, history_of
-from tests.support.payouts.design import WORKFLOW
+from tests.support.payouts.design import AGENT, WORKFLOW
 from tests.support.payouts.people import People
 from tests.support.payouts.tools import Wire, transfers
 from tests.support.promises import BrokenPromises, check_promises
