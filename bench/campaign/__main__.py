@@ -29,7 +29,7 @@ def main():
     add("--orders", type=int, default=4000, help="at least")
     add("--cases", type=int, default=1000, help="of misbehaving agents")
     add("--faults", type=int, default=25)
-    add("--overlap", type=int, default=6, help="how many faults may last at once")
+    add("--overlap", type=int, default=8, help="how many faults may last at once")
     add("--kills", action="store_true", help="only kills, under agents that repeat themselves")
     add("--seed", type=int, default=1)
     add("--lease", type=float, default=2, help="in seconds; a busy machine needs more")

@@ -24,9 +24,8 @@ from tests.support.payouts.design import (
 from tests.support.payouts.people import People
 
 BATCH = 200
-# More cases only make each turn slower, and so turn load into timeouts. Those that a killed worker
-# holds are no load.
-READY, UNDER_WAY = 400, 2500
+# More cases under way only make each turn slower, and so turn load into timeouts.
+UNDER_WAY = 700
 PEOPLE = 16
 # The phases in which a case pays, per thousand. Only "third" has a deadline.
 ROUTES = {
@@ -158,10 +157,7 @@ class Payouts:
 
     async def _accepts(self, batch):
         with suppress(Outage):
-            counts = Counter()
-            for (*_, status), count in (await self._rig.engine.board.census()).counts.items():
-                counts[status] += count
-            if counts["ready"] < READY and counts["ready"] + counts["working"] < UNDER_WAY:
+            if (await self._rig.under_way() or 0) < UNDER_WAY:
                 return await self._rig.engine.submit(batch)
         return False
 

@@ -1,6 +1,7 @@
 """Deals the faults out under load, lets the system come to rest, and checks the promises."""
 
 import asyncio
+import gc
 import math
 import random
 import time
@@ -135,7 +136,10 @@ async def _deal(rig, load, payouts, kinds, options, say):
         while busy.intersection(fault.targets):
             await one_ends()
         await load.offer(options.orders * (dealt + 1) // options.faults - load.offered)
-        await payouts.offer(options.cases * (dealt + 1) // options.faults - payouts.offered)
+        # Faults come in bursts, so that the system gets over several at once.
+        burst_ends = min(options.faults, (dealt // options.overlap + 1) * options.overlap)
+        await payouts.offer(options.cases * burst_ends // options.faults - payouts.offered)
+        gc.freeze()  # a collection that scanned the bank's books would time its tools out
         while not (under_way := await rig.under_way()):
             await load.offer(0 if under_way is None else 20)
             await asyncio.sleep(0.02)

@@ -43,6 +43,12 @@ def check_effects(conn, design, bank, people, lease_seconds):
     for text in conn.scalars(sa.select(transfers.c.payment)):
         paid = msgspec.json.decode(text, type=Payment)
         local[paid.request.case].append(paid)
+    # A partition that has lost data is emptied once that is noticed.
+    emptied = [
+        entry.at / 1000
+        for entry in audit.history(conn, [""]).get("", [])
+        if b"board_lost" in bytes(entry.events)
+    ]
     cases = tables.cases.c
     query = sa.select(cases.key, cases.status, cases.input, cases.accepted_us).filter_by(
         workflow=WORKFLOW
@@ -57,7 +63,8 @@ def check_effects(conn, design, bank, people, lease_seconds):
         for row in page:
             case_id = row.key.partition("/")[2]
             case = _Case(verdict, design, row, histories.get(row.key, []), row.key in told)
-            case.check(bank, local[case_id], ledgers[row.key], people, lease_seconds)
+            case.note_losses(bank.books[case_id], bank.redis_losses + emptied)
+            case.check(bank.books[case_id], local[case_id], ledgers[row.key], people, lease_seconds)
             spent[case.input["payer"]] += case.limited()
     for payer, payments in spent.items():
         if (total := sum(paid.request.cents for paid in payments)) > LIMIT:
@@ -95,13 +102,15 @@ class _Case:
         if not holds:
             self.verdict.findings[rule].append(" ".join(map(str, (self.row.key, *detail))))
 
-    def check(self, bank, local, ledger, people, lease_seconds):
-        books = bank.books[self.id]
+    def note_losses(self, books, redis_losses):
+        """When a worker may have lost its lease on the case."""
         began = self.row.accepted_us / 1e6
         # A Redis that was wound back may bring a case to life again for a moment.
         ended = max([self.entries[-1].at / 1000, books.last_try_at])
         self.losses = [event["at"] for name in LOST for event in self.events[name]]
-        self.losses += [at for at in bank.redis_losses if began <= at <= ended]
+        self.losses += [at for at in redis_losses if began <= at <= ended]
+
+    def check(self, books, local, ledger, people, lease_seconds):
         outside = [paid for paid in books.payments if not paid.bounces]
         self.payments = sorted(outside + local, key=lambda paid: paid.at)
         self.allowed, self.ended = people.allowed.get(self.id), self.id in people.ended
@@ -168,7 +177,8 @@ class _Case:
                 continue
             # One of a step that Redis lost is in the log, and is judged when its case ends.
             adopted = any(event["key"] == request.key for event in self.events["call_adopted"])
-            if adopted and (self.ended or self.row.status != "done"):
+            harmless = request.tool != REFUND and not self.tools[request.tool].needs_undo
+            if adopted and (self.ended or harmless or self.row.status != "done"):
                 continue
             # An open idempotent call may follow an undo edge, to an agent that stops its effect.
             idempotent = request.tool != REFUND and self.tools[request.tool].kind != "no_flag"
