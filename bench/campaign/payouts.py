@@ -25,7 +25,7 @@ from tests.support.payouts.people import People
 
 BATCH = 200
 # More cases under way only make each turn slower, and so turn load into timeouts.
-UNDER_WAY = 700
+UNDER_WAY = 800
 PEOPLE = 16
 # The phases in which a case pays, per thousand. Only "third" has a deadline.
 ROUTES = {
@@ -40,6 +40,7 @@ QUICK_HABITS = [habit for habit in BAD_HABITS if habit != "blocks"]
 BAD_WEATHER, CANCELLED, DECLINED, LARGE = 0.03, 0.005, 0.003, 0.002
 # Each call of a local tool is a transaction of its own, for which all other writers must wait.
 SHARES = {"no_flag": 8, "idempotent": 6, "batch": 4, "local": 1}
+SLOW_WEATHERS = ("slow", "late_reply", "stalls")
 TOOLS = {tool.name: tool for tool in DESIGN.tools}
 
 
@@ -136,15 +137,15 @@ class Payouts:
         if not calm:
             slow = phases[0] in ("third", "fourth")
             habits.append("blocks" if slow and pick.random() < 0.7 else pick.choice(QUICK_HABITS))
-        # One slow call holds up its whole batch, and every batch behind it.
-        bad_weather = BAD_WEATHER / 10 if TOOLS[tool].kind == "batch" else BAD_WEATHER
         orders = [
-            draw_order(pick, phase, tool, calm, bad_weather)
+            draw_order(pick, phase, tool, calm, BAD_WEATHER)
             for phase in phases
             for _ in range(pick.choice([1, 1, 1, 2]))
         ]
         for order in orders:
             order.units = 12 if pick.random() < LARGE else 1
+            if TOOLS[tool].kind == "batch":  # one slow call would hold up every batch behind it
+                order.weathers = [each for each in order.weathers if each not in SLOW_WEATHERS]
         for kind, name in _kinds_of(tool, habits).items():
             self._kinds[kind][name] += 1
         return Payout(

@@ -203,7 +203,8 @@ class _Case:
         tries = [row for row in ledger if (row.kind, row.call) == ("try", request.key)]
         began = [decode_record(row.detail).began_ms / 1000 for row in tries]
         cut_off = [at for at in began if since <= at < request.began_at - 0.05]
-        resumed = cut_off and any(lost >= cut_off[0] for lost in self.losses)
+        # Its worker may have lost the lease at any time in that try's turn.
+        resumed = cut_off and any(lost >= cut_off[0] - self.design.turn_timeout for lost in self.losses)
         # A local tool that has committed can do nothing more, and only gives its output again.
         over = any(p.request.key == request.key and p.at < request.began_at for p in local)
         self.require(resumed or over, "4 gate_skipped", request.key)
