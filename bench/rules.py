@@ -28,11 +28,11 @@ STORIES = {
 def main():
     parser = argparse.ArgumentParser(prog="python -m bench.rules", description=__doc__)
     parser.add_argument("--rules", nargs="+", choices=RULES, default=list(RULES))
-    parser.add_argument("--search", type=int, help="list which of this many seeds show each")
+    parser.add_argument("--search", action="store_true", help="find the first seed that shows each")
     options, missed = parser.parse_args(), 0
     for rule in options.rules:
         seed, finding = STORIES[rule]
-        seeds = ["--seeds", options.search] if options.search else ["--only", seed]
+        seeds = ["--seeds", 1000, "--until", finding] if options.search else ["--only", seed]
         ended = run_without(rule, "bench.stories", [*seeds, "--show", 0], stdout=subprocess.PIPE)
         failed = json.loads(ended.stdout)["failed"]
         missed += finding not in failed

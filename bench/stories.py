@@ -22,6 +22,7 @@ def main():
     add("--seed", type=int, default=1, help="the first")
     add("--seeds", type=int, default=200, help="how many")
     add("--only", type=int, nargs="+", help="these seeds, in place of a range")
+    add("--until", help="stop at the first story with this finding")
     add("--replay", type=Story.from_json, help="a story that a failure printed")
     add("--show", type=int, default=1, help="how many failing stories to cut down and print")
     options, started = parser.parse_args(), time.monotonic()
@@ -42,6 +43,8 @@ def main():
                 rule = min(outcome.findings)
                 short = shorten(story, lambda trial, rule=rule: rule in stage.play(trial).findings)
                 print(stage.play(short).report(short), file=sys.stderr)
+            if options.until in outcome.findings:
+                break
     seconds = round(time.monotonic() - started)
     print(json.dumps({"failed": failed, "seen": dict(sorted((+seen).items())), "seconds": seconds}))
     return 1 if failed else 0

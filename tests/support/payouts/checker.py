@@ -204,7 +204,9 @@ class _Case:
         began = [decode_record(row.detail).began_ms / 1000 for row in tries]
         cut_off = [at for at in began if since <= at < request.began_at - 0.05]
         # Its worker may have lost the lease at any time in that try's turn.
-        resumed = cut_off and any(lost >= cut_off[0] - self.design.turn_timeout for lost in self.losses)
+        resumed = cut_off and any(
+            lost >= cut_off[0] - self.design.turn_timeout for lost in self.losses
+        )
         # A local tool that has committed can do nothing more, and only gives its output again.
         over = any(p.request.key == request.key and p.at < request.began_at for p in local)
         self.require(resumed or over, "4 gate_skipped", request.key)
@@ -217,7 +219,9 @@ class _Case:
                 continue
             if event["to"] != UNDOING:
                 in_time = paid.lands_at <= event["at"] + SLACK_SECONDS / 10
-                self.require(in_time or self.told or self.ended, "3 moved_while_open", request.key)
+                self.require(
+                    in_time or self.before_person or self.ended, "3 moved_while_open", request.key
+                )
             result = entry.changes.get(f"result:{request.phase}")
             result = msgspec.json.decode(result) if result else {}
             if result.get("to") == event["to"]:
