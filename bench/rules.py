@@ -12,16 +12,16 @@ from bench.campaign.mutations import RULES, run_without
 
 # The seed of each rule's story, and what the checker must find in it.
 STORIES = {
-    "row_first": (1, "1 repeated"),
-    "open_until_known": (1, "1 repeated"),
-    "no_move_while_open": (1, "6 forgotten"),
-    "gates_on_every_try": (1, "4 gate_skipped"),
-    "account_for_turns": (1, "5 repeated"),
-    "effects_stand": (1, "6 passed_over"),
-    "keys_outlast_runs": (1, "7 repeated"),
-    "ledger_outlives_redis": (1, "1 repeated"),
-    "approved_is_run": (1, "9 not_as_approved"),
-    "limits_hold": (1, "10 limit_passed"),
+    "row_first": (9, "1 repeated"),
+    "open_until_known": (17, "1 repeated"),
+    "no_move_while_open": (4, "6 forgotten"),
+    "gates_on_every_try": (44, "4 gate_skipped"),
+    "account_for_turns": (9, "5 repeated"),
+    "effects_stand": (3, "6 passed_over"),
+    "keys_outlast_runs": (8, "7 repeated"),
+    "ledger_outlives_redis": (9, "1 repeated"),
+    "approved_is_run": (9, "9 not_as_approved"),
+    "limits_hold": (8, "10 limit_passed"),
 }
 
 

@@ -9,54 +9,62 @@ from phaseboard import Case, Outage
 from phaseboard.agents.turn import Turn
 
 CASES = 12
+# After its tool has run: until just after the lease, or until another worker has ended the order.
+# Or before its tool runs, until the order has been cancelled.
+WAYS = ("late", "overtaken", "cancelled")
 PHASES = ("payment_processing", "inventory_check", "payment_processing", "fulfillment")
 
 
 class StallingToolbox:
-    """Outlasts its lease: before the tool runs, while the order is cancelled, or just after."""
+    """Outlasts its lease in one of the WAYS, which is `stalled` once that has come about."""
 
-    def __init__(self, toolbox, load, expires, cancel):
-        self._toolbox, self._load, self._expires, self._cancel = toolbox, load, expires, cancel
-        self.stalled = self.cancelled = False
+    def __init__(self, toolbox, load, expires, way):
+        self._toolbox, self._load, self._expires, self._way = toolbox, load, expires, way
+        self.stalled = None
 
     def __getattr__(self, name):
         return getattr(self._toolbox, name)
 
     async def run(self, tool, call):
-        if self._cancel and await self._load.cancel(call.case.id):
-            self.cancelled = await self._load.outcome(call.case.id) == "cancelled"
+        order_id, way = call.case.id, self._way
+        if way == "cancelled":
+            taken = await self._load.cancel(order_id)
+            if not (taken and await self._load.outcome(order_id) == "cancelled"):
+                way = "late"
         try:
             return await self._toolbox.run(tool, call)
         finally:
             await asyncio.sleep(self._expires - asyncio.get_running_loop().time())
-            self.stalled = True
+            if way == "overtaken":
+                await self._load.outcome(order_id)
+            self.stalled = way
 
 
-async def stall(engine, load, phase, seconds=20):
+async def stall(engine, load, phase, seconds=30):
     """Play some turns in that phase late. False if there were none to be had.
 
-    In the payment phase it goes on until it has stalled a card order in both ways.
+    In the payment phase it goes on until it has stalled a card order in each way.
     """
     [(queue, assignment)] = [
         (q, assignment) for q, assignment in engine.app.assignments.items() if q[1] == phase
     ]
     loop = asyncio.get_running_loop()
     give_up = loop.time() + seconds
-    # Whether the order is cancelled meanwhile: card orders and the others each take turns.
-    ways = defaultdict(lambda: itertools.cycle([False, True]))
-    wanted = {False, True} if phase == "payment_processing" else set()
+    # Card orders go round the ways, and so do the others.
+    ways = defaultdict(lambda: itertools.cycle(WAYS))
+    wanted = set(WAYS) if phase == "payment_processing" else set()
 
     async def play(partition, claim, key, stored):
         expires = loop.time() + engine.board.config.lease_seconds + 0.02
         case = Case(assignment.workflow, key, stored, partition.link.now_ms())
         by_card = getattr(case.input.payment, "token", None) == "ok"
-        toolbox = StallingToolbox(engine.toolbox, load, expires, cancel=next(ways[by_card]))
+        toolbox = StallingToolbox(engine.toolbox, load, expires, next(ways[by_card]))
         turn = Turn(partition, toolbox, assignment, claim.lease, case, claim.controls)
         with suppress(Outage):
             if await turn.play(assignment.act) == "committed" and toolbox.stalled:
                 load.told.committed_late.add(case.id)
-        if by_card and toolbox.stalled:
-            wanted.discard(toolbox.cancelled)
+        if by_card:
+            wanted.discard(toolbox.stalled)
 
     while loop.time() < give_up:
         for partition in engine.board.partitions:
