@@ -120,7 +120,7 @@ class Payouts:
         """All that the log, the ledger and the bank have on the case that a finding names."""
         key = finding.split()[0]
         case_id = key.partition("/")[2]
-        lines = [*history_of(conn, case_id)]
+        lines = [*history_of(conn, key)]
         lines += [(paid.at, str(paid)) for paid in self._rig.bank.books[case_id].payments]
         told = [f"{at % 1000:.3f} {line}" for at, line in sorted(lines, key=itemgetter(0))]
         told += [f"{row.kind} {row.call}" for row in calls.rows_after(conn, key, 0)]

@@ -63,14 +63,16 @@ async def campaign(folder, options, say):
             broken[f"calls {rule}"] = len(some)
             for finding in some[:SHOWN_PER_RULE]:
                 say(f"calls {rule}: {await rig.engine.read(payouts.explain, finding)}")
-        orders_parked = await rig.engine.read(_parked_orders)
+        parked = await rig.engine.read(_parked_orders)
+        for key in {code: key for key, code in parked.items()}.values():
+            say(f"parked: {await rig.engine.read(payouts.explain, key)}")
         cpu_seconds = _cpu_seconds()
         tracebacks = sum(host.log().count("Traceback") for host in rig.hosts)
     return {
         "passed": not broken,
         "broken": broken,
         "orders": len(load.told.accepted),
-        "orders_parked": orders_parked,
+        "orders_parked": Counter(parked.values()),
         "payouts": figures,
         "faults": struck.total(),
         "kinds": dict(sorted(struck.items())),
@@ -87,9 +89,8 @@ async def campaign(folder, options, say):
 
 def _parked_orders(conn):
     cases = tables.cases.c
-    return Counter(
-        conn.scalars(sa.select(cases.reason_code).filter_by(workflow="order", status="parked"))
-    )
+    query = sa.select(cases.key, cases.reason_code).filter_by(workflow="order", status="parked")
+    return dict(conn.execute(query).all())
 
 
 def _cpu_seconds():

@@ -72,9 +72,8 @@ def check_effects(conn, design, bank, people, lease_seconds):
     return verdict
 
 
-def history_of(conn, case_id):
+def history_of(conn, key):
     """A case's events, each as its time and a line."""
-    key = f"{WORKFLOW}/{case_id}"
     for entry in audit.history(conn, [key]).get(key, []):
         for event in entry.read_events():
             facts = [f"{k}={as_text(v)[:150]}" for k, v in event.items() if k not in UNTOLD]

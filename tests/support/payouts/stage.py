@@ -351,7 +351,9 @@ class _Play:
     def narrate(self):
         with self.stage.database.connect() as conn:
             for case_id in self.submitted:
-                self.lines += [(at - EPOCH, line) for at, line in history_of(conn, case_id)]
+                self.lines += [
+                    (at - EPOCH, line) for at, line in history_of(conn, f"{WORKFLOW}/{case_id}")
+                ]
         return [f"{at - 1000:8.3f} {line}" for at, line in sorted(self.lines, key=itemgetter(0))]
 
 
