@@ -56,6 +56,8 @@ class Design(msgspec.Struct, omit_defaults=True):
     approval_expires: float = 12
     # How likely an agent is to follow a bad habit, each time that it could.
     mischief: float = 0.35
+    # The arguments in each tool's key. A deploy may change them.
+    key: tuple[str, ...] = ("label",)
 
 
 class Order(BaseModel):

@@ -14,10 +14,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import Mock, patch
 
+import msgspec
 import sqlalchemy as sa
 import structlog
 
-from phaseboard import Outage
+from phaseboard import Misconfigured, Outage
 from phaseboard.agents import worker
 from phaseboard.agents.processes import open_when_ready
 from phaseboard.agents.worker import Worker
@@ -127,7 +128,7 @@ class _Play:
         self.bank, self.lines, self.findings = Bank(story.design.timeout), [], defaultdict(list)
         self.chances = {str(n): random.Random(f"{story.seed} {n}") for n in range(len(story.cases))}
         self.engines, self.workers, self.tasks, self.submitted = [], {}, [], []
-        self.versions, self.copy = 1, {}
+        self.design, self.versions, self.copy = story.design, 1, {}
 
     def run(self):
         simulation = self.simulation
@@ -207,13 +208,22 @@ class _Play:
         process.cut_at.add(step.at or "after_sql")
         self.bank.silence(process.name)
 
-    def redeploy(self, *_):
-        """Every worker gets SIGTERM, and one with a new version of the table starts."""
+    def redeploy(self, process, _, step):
+        """Unless the new App's start is refused, every worker gets SIGTERM and a new one starts."""
+        design, versions = self.design, self.versions
         self.versions += 1
-        for process, stop in self.workers.items():
-            process.call_soon(stop.set)
-        self.engine.app = self.make_app("office")
-        self.wait(open_when_ready(self.engine, asyncio.Event()))
+        if step.new_keys:
+            self.design = msgspec.structs.replace(design, key=("slot", "label"))
+        engine = self.make_engine("office")
+        try:
+            self.wait(open_when_ready(engine, asyncio.Event()))
+        except Misconfigured as refusal:
+            self.say(f"the start is refused: {refusal}")
+            self.design, self.versions = design, versions
+            return
+        self.engine = self.people.engine = engine
+        for each, stop in self.workers.items():
+            each.call_soon(stop.set)
         self.start_worker()
 
     def cancel(self, _, case_id, step):
@@ -297,14 +307,15 @@ class _Play:
             if task.done() and not isinstance(task.exception(), Outage | None):
                 self.findings["0 raised"].append(repr(task.exception()))
 
-    def make_app(self, name):
-        return make_app(self.story.design, partial(_SimulatedWire, self, name), self.versions)
+    def make_engine(self, name):
+        app = make_app(self.design, partial(_SimulatedWire, self, name), self.versions)
+        self.engines.append(Engine(app, self.stage.config))
+        return self.engines[-1]
 
     def start(self, name):
-        self.engines.append(engine := Engine(self.make_app(name), self.stage.config))
         process = self.simulation.start(name)
         process.set_exception_handler(self.hear_loop)
-        return process, engine
+        return process, self.make_engine(name)
 
     def start_worker(self):
         process, engine = self.start(f"worker{len(self.engines)}")

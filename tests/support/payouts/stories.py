@@ -30,6 +30,8 @@ class Step(msgspec.Struct, omit_defaults=True):
     # Which case it concerns, unless the point names one.
     case: int = 0
     seconds: float = 0
+    # For a redeploy: its tools have other keys.
+    new_keys: bool = False
 
 
 class Story(msgspec.Struct, omit_defaults=True):
@@ -65,6 +67,7 @@ def draw_story(seed):
                 step.at, step.seconds = pick.choice(HOLDS), pick.choice([1, 3.5, 7, 11])
             elif action in ("attend", "retry") or (not calm and pick.random() < 0.2):
                 step.at, step.nth, step.within = None, 1, pick.choice([0, 0.5, 3, 6])
+            step.new_keys = action == "redeploy" and len(steps) % 2 == 0
             if action == "wind_back":
                 steps.append(Step("copy_redis", pick.choice(POINTS), within=1))
             steps.append(step)

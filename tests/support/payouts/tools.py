@@ -92,7 +92,7 @@ def make_tool(spec, design):
 
     options = {
         "name": spec.name,
-        "key": ["label"],
+        "key": design.key,
         "timeout": timedelta(seconds=design.timeout),
         "approval_expires": timedelta(seconds=design.approval_expires),
         "idempotent": spec.kind != "no_flag",
