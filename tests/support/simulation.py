@@ -164,9 +164,9 @@ class Simulation:
     def __enter__(self):
         pick = self._pick
         stand_ins = [
-            (time, "monotonic", lambda: self.now),
-            (time, "time", lambda: EPOCH + self.now),
-            (time, "sleep", self.block),
+            (time, "monotonic", _for_our_threads(lambda: self.now, time.monotonic)),
+            (time, "time", _for_our_threads(lambda: EPOCH + self.now, time.time)),
+            (time, "sleep", _for_our_threads(self.block, time.sleep)),
             (secrets, "token_hex", lambda size: pick.randbytes(size).hex()),
             (secrets, "randbelow", pick.randrange),
             (threads, "threading", SimpleNamespace(**vars(threading) | {"Lock": Lock})),
@@ -314,6 +314,17 @@ def _on_our_clock(name):
     digest = hashlib.sha1(source.encode()).hexdigest()
     _NAMES[digest] = name
     return source, digest
+
+
+def _for_our_threads(simulated, real):
+    """Threads that other tests have left running keep the real clock."""
+    owner = threading.current_thread()
+
+    def either(*args):
+        thread = threading.current_thread()
+        return (simulated if thread is owner or isinstance(thread, Strand) else real)(*args)
+
+    return either
 
 
 def _wait_for_result(future, timeout=None):
