@@ -69,9 +69,10 @@ async def _stop_if_hung(threads: _Threads, worker: Worker, stop: asyncio.Event) 
 
 
 def drain_seconds(app: App, config: Config) -> float:
-    """The longest that any agent's process takes to stop."""
+    """The longest that any process takes to stop, for the sake of the calls under way."""
     patience = (Patience.of(app, assignment, config) for assignment in app.assignments.values())
-    return (max((each.drain_ms for each in patience), default=0) + BLOCK_MS) / 1000
+    turns = (max((each.drain_ms for each in patience), default=0) + BLOCK_MS) / 1000
+    return max([turns, *(t.timeout.total_seconds() for t in app.tools.values() if t.isolated)])
 
 
 async def run_controller(app: App, config: Config, stop: asyncio.Event) -> None:

@@ -96,7 +96,7 @@ class RemoteAgent:
             return {"turn": await self._claim(request, gone)}
         assert isinstance(request, requests.Leased)
         # An agent must not be able to stop a call halfway by hanging up.
-        return await asyncio.shield(self._under_lease(request))
+        return await asyncio.shield(self._engine.toolbox.in_background(self._under_lease(request)))
 
     async def refuse(self, error: Error, key: str = "") -> NoReturn:
         """For a refusal outside any turn. It goes in the case's log, if there is such a case."""

@@ -56,6 +56,7 @@ class Turn:
         self.overdue = False
         # To a remote agent, whose result handles them.
         self.signals_offered: tuple[str, ...] = ()
+        self._notes = 0
         self._timed_out: BaseException | None = None
         self._timer: asyncio.TimerHandle | None = None
 
@@ -200,7 +201,9 @@ class Turn:
             event_list(events),
             holds or None,
             gives_up=route.gives_up,
+            notes=self._notes,
         )
+        self._notes += route.kind == "note"
         if route.kind == "move":
             commit.drop = self._spent_fields(route) or None
         elif route.kind == "wait":

@@ -106,6 +106,7 @@ class Commit(msgspec.Struct, omit_defaults=True):
     holds: str | None = None
     drop: list[str] | None = None
     leaving: bool = False
+    notes: int = 0
     gives_up: bool = False
 
 

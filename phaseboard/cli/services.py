@@ -21,6 +21,7 @@ from phaseboard.cli.declarations import Demo
 from phaseboard.cli.output import say
 from phaseboard.cli.supervisor import StopRequests
 from phaseboard.contracts.errors import Misconfigured, Outage
+from phaseboard.engine.engine import Engine
 
 Service = Callable[[asyncio.Event], Awaitable[None]]
 
@@ -119,9 +120,18 @@ def api(setup: Setup, listener: socket.socket) -> Service:
         stopping = asyncio.create_task(stop.wait())
         stopping.add_done_callback(lambda _: setattr(server, "should_exit", True))
         async with web.router.lifespan_context(web):
+            # Remote agents' calls run here.
+            drained = asyncio.create_task(_drain(web.state.engine, stop))
             await server.serve([listener])
+            if stop.is_set():
+                await drained
 
     return serve
+
+
+async def _drain(engine: Engine, stop: asyncio.Event) -> None:
+    await stop.wait()
+    await engine.toolbox.drain()
 
 
 def demo(setup: Setup, chosen: Demo) -> Service:

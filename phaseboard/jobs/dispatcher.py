@@ -29,7 +29,7 @@ from phaseboard.blackboard.register import Register
 from phaseboard.contracts.errors import Misconfigured, Outage
 from phaseboard.engine.app import App
 from phaseboard.engine.engine import Engine
-from phaseboard.jobs.builtin import kinds_of
+from phaseboard.jobs.builtin import TOOL, kinds_of
 from phaseboard.jobs.kinds import JobKind, function_of
 from phaseboard.jobs.schedule import Schedule
 from phaseboard.jobs.settings import JobSettings
@@ -147,7 +147,8 @@ class Dispatcher:
         """Renew the leases of living workers, and take back the jobs of the others."""
         drained = self._drain_until and time.monotonic() > self._drain_until
         for name, worker in list(self._workers.items()):
-            if drained or not worker.process.is_alive():
+            # An isolated tool is a call under way, and has a time limit of its own.
+            if (drained and worker.kind != TOOL.name) or not worker.process.is_alive():
                 self._take_back(jobs.c.worker == name, worker.end(), now_ms)
                 self._workers.pop(name).process.close()
         if self._workers and now_ms - self._renewed_ms > self._lease_ms // 4:

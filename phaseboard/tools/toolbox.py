@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Coroutine, Mapping
+from datetime import timedelta
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 from phaseboard.blackboard.batching import Batcher
 from phaseboard.blackboard.board import Blackboard
@@ -15,6 +16,8 @@ from phaseboard.tools.pacer import Pacer
 from phaseboard.tools.threads import is_async, is_played_here, on_loop
 from phaseboard.tools.tool import Tool
 
+T = TypeVar("T")
+
 CACHE_ENTRIES = 4096
 CACHE_ENTRY_BYTES = 16_000
 
@@ -25,7 +28,9 @@ class Toolbox:
         self.resources = resources
         # Tests that start no `phaseboard jobs` switch this off, and isolated tools run here.
         self.isolating = True
-        # Waits for the threads of tries that outlasted their timeouts, and reports for them.
+        # Its process is stopping, so no try may begin.
+        self.draining = False
+        # Calls that nobody need await: a remote agent's, and those that outlasted their timeouts.
         self.background: set[asyncio.Task[Any]] = set()
         self.plain = {name for name, tool in tools.items() if not is_async(tool.function)}
         self.local = {name for name, tool in tools.items() if tool.local}
@@ -56,9 +61,18 @@ class Toolbox:
         # Nothing can interrupt the agent's own thread, so its turn keeps the time.
         return _run(tool, call) if tool.name in self.plain else on_loop(self._in_time, tool, call)
 
-    async def in_background(self, work: Coroutine[Any, Any, None]) -> None:
+    def in_background(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         self.background.add(task := asyncio.create_task(work))
         task.add_done_callback(self.background.discard)
+        return task
+
+    async def drain(self) -> None:
+        """Begin no try, and wait for those in the background, up to their tools' timeouts."""
+        self.draining = True
+        if self.background:
+            timeouts = (tool.timeout for tool in self.tools.values() if not tool.isolated)
+            longest = max(timeouts, default=timedelta()).total_seconds()
+            await asyncio.wait(self.background, timeout=longest + 1)
 
     def recall(self, tool: Tool[Any, Any], arguments: str) -> str | None:
         key = (tool.name, tool.version, arguments)

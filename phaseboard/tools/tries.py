@@ -63,7 +63,7 @@ class Tries:
             await on_loop(journal.save)
         place = await self._await_turn(tool, key) if tool.pace else None
         try:
-            if self.draining:
+            if self.draining or self._toolbox.draining:
                 raise Wait("restart", 0)
             begun = replace(
                 record,
@@ -76,10 +76,10 @@ class Tries:
                 cause="",
                 owed="unseen",
             )
-            if tool.local and not begun.spends:
-                call.local_row = LocalRow(journal, Addition(journal, "try", key, begun))
-            else:
+            if not tool.local or begun.spends:  # a limit may refuse, which must come first
                 await self._begin(tool, key, record, begun)
+            if tool.local:
+                call.local_row = LocalRow(journal, Addition(journal, "try", key, begun))
         except BaseException:
             await _leave(place)
             raise
@@ -226,7 +226,7 @@ class Tries:
                 later = self._finish(
                     tool, call, key, begun, before, passed, _outcome(tool, thread), place
                 )
-                await on_loop(self._toolbox.in_background, _quietly(later))
+                await on_loop(self._go_on, later)
                 place = None
             elif not isinstance(failure, TurnOver):
                 await self._fail(tool, call, key, begun, before, failure)
@@ -244,6 +244,14 @@ class Tries:
         await self.conclude(tool, key, done, event, tell=not tool.idempotent)
         return output
 
+    async def _go_on(self, finish: Awaitable[Any]) -> None:
+        async def quietly() -> None:
+            # The journal or the ledger gets the outcome, and no agent waits for it.
+            with suppress(Exception, Interrupt):
+                await finish
+
+        self._toolbox.in_background(quietly())
+
     async def _fail(
         self,
         tool: Tool[Any, Any],
@@ -254,10 +262,14 @@ class Tries:
         failure: BaseException,
     ) -> None:
         did_nothing = isinstance(failure, Outage) and not failure.sent
-        refused = isinstance(failure, Refused) and not isinstance(failure, Violation)
+        # A dry run's stand-in raises what the recording has.
+        own = self._case.dry_run or not isinstance(failure, Violation)
+        refused = isinstance(failure, Refused) and own
         if row := call.local_row:
             row.end(failed=True)
-            if not row.written and not (refused and before.state in OPEN):
+            did_nothing = not (row.written or row.in_doubt)
+            has_row = row.written or key in self._journal.trying
+            if not has_row and not (refused and before.state in OPEN):
                 return  # it has committed nothing, or else the next turn will find its row
         if refused or (did_nothing and before.state not in OPEN):
             await self.conclude(tool, key, not_done(begun), None, tell=True)
@@ -317,12 +329,6 @@ async def _outcome(tool: Tool[Any, Any], thread: asyncio.Future[Any]) -> Any:
     if tool.batch:  # which is idempotent, so another try will fetch this call's outcome
         raise TimeoutError("Its batch ended late.")
     return output
-
-
-async def _quietly(work: Awaitable[Any]) -> None:
-    """The journal or the ledger has the outcome, and no agent waits for it."""
-    with suppress(Exception, Interrupt):
-        await work
 
 
 async def _leave(place: Place | None) -> None:

@@ -4,7 +4,7 @@ import itertools
 from contextlib import suppress
 from datetime import timedelta
 
-from hypothesis import HealthCheck, seed, settings
+from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -82,7 +82,7 @@ class Shop(RuleBasedStateMachine):
     @rule(which=ANY)
     def leap(self, which):
         turn = self.held.pop(which % len(self.held))
-        assert self.board.wait(turn.end(Route("move", "validating"))) == "illegal_transition"
+        assert self.board.wait(turn._commit(Route("move", "validating"))) == "illegal_transition"
 
     @rule()
     def expire(self):
@@ -176,6 +176,7 @@ def test_no_interleaving_breaks_a_promise():
         stateful_step_count=30,
         deadline=None,
         database=None,
+        phases=[Phase.generate],  # shrinking a failure would take many minutes
         suppress_health_check=list(HealthCheck),
     )
     run_state_machine_as_test(seed(1)(Shop), settings=quick)

@@ -2,6 +2,7 @@
 -- args.commits: {key, lease, agent, phase, kind, fields?, events?, holds?, drop?, leaving?} where
 -- kind is "move" (to, gives_up?), "wait" (waiting_on, delay_ms?), "park" (problem), "release" (the
 -- case is ready again) or "note" (keeps the lease). `drop` lists fields that a move deletes.
+-- `notes` is how many notes the turn has committed before.
 -- args.request names this call: if it comes again within args.receipt_ms, so does its answer.
 -- Returns a word per commit: "committed", or a refusal that is logged and moves nothing.
 local receipt_key = prefix .. "receipt:" .. args.request
@@ -11,6 +12,11 @@ if receipt then return answer(cmsgpack.unpack(receipt)) end
 local function objection(case, commit)
   if not case or case.status ~= "working" or case.lease ~= commit.lease
     or tonumber(case.due) <= now then
+    return "lease_lost"
+  end
+  -- A Redis that was wound back within the turn has its lease, but not all that it has stored.
+  if commit.notes and (case.noted or call("HGET", case_prefix .. case.key, "noted"))
+    ~= commit.lease .. " " .. commit.notes then
     return "lease_lost"
   end
   local phase = phase_of(case)
@@ -66,6 +72,8 @@ local function apply(case, commit)
     settle(case, case.woken and "ready" or "waiting", commit.waiting_on, wake_at, commit.leaving)
   elseif commit.kind == "release" then
     settle(case, "ready")
+  else
+    put(case, "noted", commit.lease .. " " .. ((commit.notes or 0) + 1))
   end
   record(case, commit.agent)
 end

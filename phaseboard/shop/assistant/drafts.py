@@ -159,7 +159,7 @@ async def place_order(items: Items, call: Call[Items]) -> Placed:
     """Hand the draft to the shop's intake."""
     case, engine = call.case, call.use(Engine)
     if not items.lines:
-        raise Undo("no_order", "The draft was confirmed with no lines, so nothing was ordered.")
+        raise Refused("no_order", "The draft was confirmed with no lines, so nothing was ordered.")
     order = as_order(case.id, case.input, items.lines, (await _products(call))[0].currency)
     # The order keeps the draft's submitter, who may therefore not approve it.
     [row] = await engine.read(load, CaseRow, cases.c.key, [case.key])
@@ -188,7 +188,12 @@ async def confirmed(items: Items, call: Call[Items]) -> Verdict:
 
 
 async def place(case: Case[DraftRequest], tools: Tools) -> Placed:
-    return await tools.call(place_order, Items(lines=case.result(Draft).lines))
+    try:
+        return await tools.call(place_order, Items(lines=case.result(Draft).lines))
+    except Refused as refusal:
+        if refusal.code == "no_order":
+            raise Undo(refusal.code, refusal.message) from None
+        raise
 
 
 DRAFT = Workflow(
