@@ -17,8 +17,7 @@ from phaseboard.phases.workflow import PARK
 from phaseboard.tools.accounting import is_unseen
 from phaseboard.tools.executor import Tools
 from phaseboard.tools.journal import Journal, is_stoppable
-from phaseboard.tools.ledger import Again
-from phaseboard.tools.tries import TurnOver
+from phaseboard.tools.ledger import Again, TurnOver
 
 # A person's "no" holds, whatever an open call turns out to have done.
 _DECIDED = ("rejected", "approval_expired")

@@ -14,7 +14,7 @@ from phaseboard.blackboard.controller import repeat
 from phaseboard.blackboard.partition import Partition
 from phaseboard.contracts.interrupts import Wait
 from phaseboard.engine.app import App, Assignment
-from phaseboard.tools.executor import TurnOver
+from phaseboard.tools.ledger import TurnOver
 
 
 @dataclass(frozen=True)

@@ -26,8 +26,8 @@ from phaseboard.storage.database import Database
 from phaseboard.tools import adoption, approval
 from phaseboard.tools.executor import Substitute, Tools
 from phaseboard.tools.journal import Journal
+from phaseboard.tools.ledger import TurnOver
 from phaseboard.tools.toolbox import Toolbox, timed_out
-from phaseboard.tools.tries import TurnOver
 
 log = structlog.get_logger()
 
@@ -138,11 +138,9 @@ class Turn:
                 route = Route("release")  # a thread that the turn left behind has begun a call
             if route:
                 verdict = await self._commit(route)
-        except Error:
-            await tools.tries.report_untold()
-            raise
-        if verdict != "committed":
-            await tools.tries.report_untold()
+        finally:
+            if verdict != "committed" and journal.untold:  # even if this task is given up
+                await asyncio.shield(self._toolbox.in_background(tools.tries.report_untold()))
         return verdict
 
     async def save(self) -> None:

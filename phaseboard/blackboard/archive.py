@@ -134,7 +134,7 @@ class Archive:
             if (changed := entry.changed).status == "done"
         }
         now_ms = self._partition.link.now_ms()
-        for key, event in discrepancies.at_end(conn, ended, now_ms):
+        for key, event in discrepancies.close_ledgers(conn, ended, now_ms):
             note = audit.system_entry(now_ms, "controller", event)
             by_case[key].append(msgspec.structs.replace(note, key=key, run=ended[key][0]))
 

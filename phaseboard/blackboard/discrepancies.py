@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import sqlalchemy as sa
 
 from phaseboard.blackboard import calls
-from phaseboard.blackboard.tables import DiscrepancyRow, discrepancies, ledger
+from phaseboard.blackboard.tables import DiscrepancyRow, LedgerRow, discrepancies, ledger
 from phaseboard.contracts.events import Discrepancy
 from phaseboard.storage import rows
 
@@ -14,6 +14,7 @@ MESSAGES = {
     "unaccounted": "{tool} was begun, and the case ended without knowing. It may have had effect.",
     "happened": "{tool} was taken not to have happened, but its worker reports that it did.",
     "happened_twice": "{tool} was run again, but its worker reports that the first try happened.",
+    "may_have_happened": "{tool} was taken not to have happened, but its worker is not sure.",
     "did_not_happen": "{tool} was taken to have happened, but its worker reports that it did not.",
 }
 
@@ -30,14 +31,20 @@ def add(
     return Discrepancy(type="discrepancy", id=name, tool=tool, key=call, code=code, message=said)
 
 
-def at_end(
+def close_ledgers(
     conn: sa.Connection, ended: Mapping[str, tuple[int, int]], now_ms: int
 ) -> Iterator[tuple[str, Discrepancy]]:
-    """Checks cases that have just ended, each with its run and how many rows it had read."""
-    for key, last in rows.highest(conn, ledger.c.key, ledger.c.number, ended).items():
+    """For runs that have just ended, each with its number and how many rows it had read.
+
+    Each gets a last row, which stops any worker that a wound-back Redis sets to work on it again.
+    """
+    last = [
+        LedgerRow(key, known + 1, "closed", calls.run_prefix(key, run), "{}")
+        for key, (run, known) in sorted(ended.items())
+    ]
+    for key in sorted(ended.keys() - rows.insert_new(conn, ledger, last)):
         run, known = ended[key]
-        if last <= known:
-            continue
+        calls.add_rows(conn, key, [("closed", calls.run_prefix(key, run), calls.Record())])
         unaccounted: dict[str, str] = {}
         for row in calls.rows_after(conn, key, known):
             record = calls.decode_record(row.detail)

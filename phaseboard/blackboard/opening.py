@@ -122,7 +122,8 @@ def _empty_and_open(link: Link, published: dict[str, Any]) -> Any:
         nonlocal cursor
         cursor, keys = await link.send(("SCAN", cursor, "MATCH", f"{link.prefix}*", "COUNT", 5000))
         if keys:
-            await link.send(("UNLINK", *keys))
+            # With `meta`, so that one who was frozen here leaves a board that is seen to be lost.
+            await link.send(("UNLINK", link.meta_key, *keys))
 
     yield link.send(("DEL", link.meta_key))  # from here on, every script refuses
     yield unlink_some()

@@ -243,9 +243,9 @@ ledger = table(
 
 # try: one is about to begin. done, not_done: the call's outcome. ended: a try has, with no outcome.
 # fence: a new worker took over. inherited: from an earlier run. excused: an approver lets the agent
-# diverge. restored: the database came from a backup.
+# diverge. restored: the database came from a backup. closed: the run has ended.
 LedgerKind = Literal[
-    "try", "done", "not_done", "ended", "fence", "inherited", "excused", "restored"
+    "try", "done", "not_done", "ended", "fence", "inherited", "excused", "restored", "closed"
 ]
 
 

@@ -15,7 +15,7 @@ from phaseboard.engine.access import APPROVE, READ, Caller, operation
 from phaseboard.engine.engine import Engine
 from phaseboard.phases.case import Case
 from phaseboard.storage import rows
-from phaseboard.storage.paging import Page
+from phaseboard.storage.paging import Page, select_page
 
 
 class CaseCall(msgspec.Struct):
@@ -69,8 +69,10 @@ async def list_discrepancies(
     await engine.catch_up()
     table = tables.discrepancies
     query = sa.select(table).filter_by(state="open").order_by(table.c.at_ms, table.c.id)
-    found = await engine.read(rows.select, DiscrepancyRow, query.limit(limit + 1).offset(skip))
-    return Page.cut(list(map(_shown, found)), limit, lambda _: str(skip + limit))
+    found, more = await engine.read(
+        select_page, DiscrepancyRow, query.offset(skip), limit, [table.c.call]
+    )
+    return Page(list(map(_shown, found)), str(skip + len(found)) if more else None)
 
 
 @operation(APPROVE)

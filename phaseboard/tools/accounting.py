@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from phaseboard.blackboard.calls import Record
-from phaseboard.contracts.interrupts import Park
+from phaseboard.contracts.interrupts import Park, Undo
 from phaseboard.tools.journal import Journal
 from phaseboard.tools.threads import on_loop
 from phaseboard.tools.tool import Tool
@@ -31,6 +31,16 @@ class Accounts:
             await on_loop(asyncio.sleep, TOGETHER_SECONDS)
             if owed := self._owed(tool):
                 raise _diverged(f"called {tool.name} with a new key", owed[0], self._journal)
+
+    def require_not_undone(self) -> None:
+        """Before a new call. The undo that Redis lost would be adopted, and so never undo it."""
+        case = self._journal.case
+        undone = any("undoing" in record.ahead for record in self._journal.records.values())
+        if undone and case.current_phase not in (undoing := case.workflow.undo_phases):
+            message = "The case had already been given up, in steps that Redis lost."
+            if case.workflow.steps[case.current_phase].undo in undoing:
+                raise Undo("given_up", message)
+            raise Park("diverged", f"{message} An approver may retry it, and the agent goes on.")
 
     def require_seen(self) -> None:
         """Before the agent's word takes the case out of its phase."""

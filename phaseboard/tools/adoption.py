@@ -8,6 +8,7 @@ from phaseboard.blackboard.calls import OPEN, Record
 from phaseboard.blackboard.tables import LedgerRow
 from phaseboard.contracts.events import CallSettled, ToolCall
 from phaseboard.tools.journal import Journal
+from phaseboard.tools.ledger import TurnOver
 from phaseboard.tools.toolbox import Toolbox
 
 
@@ -40,16 +41,19 @@ def done_event(key: str, record: Record, found_by: str) -> ToolCall:
 
 def _adopt_row(journal: Journal, toolbox: Toolbox, row: LedgerRow, given: Record) -> None:
     key, record = row.call, journal.records.get(row.call)
+    if row.kind == "closed":  # the controller will find that Redis has lost its end
+        raise TurnOver
     if row.kind == "restored":
         for each in (journal.changes, journal.case.stored):
             each.restored_ms = given.began_ms
     elif row.kind == "excused":
-        for key, _, record in journal.present():
-            journal.put(key, replace(record, owed=""))
+        for key, record in list(journal.records.items()):
+            owed = "" if key.startswith(journal.prefix) else record.owed
+            journal.put(key, replace(record, owed=owed, ahead=record.ahead.replace(" undoing", "")))
     elif row.kind == "inherited":
         journal.put(key, given)
     elif row.kind == "try":
-        if record is None or (given.try_id and record.try_id != given.try_id):
+        if record is None or (record.state != "done" and given.try_id not in ("", record.try_id)):
             _adopt_try(journal, toolbox, key, given)
     elif record and record.state != "done":
         _adopt_outcome(journal, row, record, given)
@@ -66,8 +70,7 @@ def _adopt_try(journal: Journal, toolbox: Toolbox, key: str, record: Record) -> 
             if "unreached" in other.ahead and calls.phase_of(earlier, case.key) != phase:
                 journal.put(earlier, replace(other, ahead=other.ahead.replace("unreached", "lost")))
     words = ["lost" if tool and not tool.needs_undo else "unreached"]
-    if phase not in undoing:  # which a cancel leads to, and so must not wait for
-        words.append("ahead")
+    words.append("undoing" if phase in undoing else "ahead")  # a cancel waits only for the second
     event = CallSettled(type="call_adopted", tool=record.tool, key=key)
     event["arguments"] = msgspec.Raw(record.arguments or "null")
     known = journal.get(key).ahead

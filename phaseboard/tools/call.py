@@ -58,7 +58,9 @@ class Call(Generic[Args]):
     # The same however often the step runs. Pass it on as an idempotency key. Empty for a read.
     key: str
     resources: Resources
-    # The engine's own: the row that a local tool's transaction writes, and a plain tool's thread.
+    # The engine's own: when it is too late to start, the row that a local tool's transaction
+    # writes, and a plain tool's thread.
+    start_by_ms: int = field(default=0, repr=False)
     local_row: "LocalRow | None" = field(default=None, repr=False)
     thread: "asyncio.Future[Any] | None" = field(default=None, repr=False)
 

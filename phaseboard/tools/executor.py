@@ -23,12 +23,13 @@ from phaseboard.tools.accounting import Accounts
 from phaseboard.tools.call import Call
 from phaseboard.tools.journal import NEW, Journal
 from phaseboard.tools.lanes import Lanes
+from phaseboard.tools.ledger import TurnOver
 from phaseboard.tools.refusals import refusal_event
 from phaseboard.tools.settling import Settler, require_on
 from phaseboard.tools.threads import play_here
 from phaseboard.tools.tool import Tool
 from phaseboard.tools.toolbox import Toolbox
-from phaseboard.tools.tries import Tries, TurnOver, call_event
+from phaseboard.tools.tries import Tries, call_event
 
 __all__ = ["PastCall", "Substitute", "Tools", "TurnOver", "refusal_event"]
 
@@ -297,6 +298,7 @@ class Tools:
         if (refusal := settler.refusals.pop(key, None)) and self._is_same(tool, call, record):
             raise refusal
         if journal.records:
+            self.accounts.require_not_undone()
             if not record.tries:
                 await self.accounts.require_repeated(tool)
             if tool.is_gated:  # its gates must see all that its other calls have done

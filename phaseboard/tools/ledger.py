@@ -25,6 +25,10 @@ class Again(Interrupt):
     """The turn did not know all about its calls. It ends, and the next begins at once."""
 
 
+class TurnOver(Interrupt):
+    """The agent no longer holds the case."""
+
+
 class Book(Protocol):
     """One case's side of the ledger: a turn's journal."""
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import msgspec
 import sqlalchemy as sa
 
-from phaseboard.blackboard import audit, calls, discrepancies
+from phaseboard.blackboard import calls, discrepancies
 from phaseboard.blackboard.calls import Record
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.blackboard.tables import LedgerKind, LedgerRow
@@ -53,8 +53,6 @@ def _hear(conn: sa.Connection, outbox: Outbox, report: Report) -> None:
         return
     since = [row for row in of_call if row.number > own[0]]
     code = _clash(kind, since, report.idempotent)
-    if kind != "not_done" and not code and _ended_before(conn, report, own[0]):
-        code = "unaccounted"
     if code and (event := discrepancies.add(conn, key, call, record.tool, code, outbox.now_ms)):
         outbox.note(key, ACTOR, event)
 
@@ -77,15 +75,8 @@ def _clash(kind: LedgerKind, since: list[LedgerRow], idempotent: bool) -> str | 
     kinds = [row.kind for row in since if row.kind != "ended"]
     if kind == "not_done":
         return "did_not_happen" if kinds[:1] == ["done"] else None
-    if kind != "done" or "not_done" not in kinds:
+    if "not_done" not in kinds or (idempotent and kinds[-1] != "not_done"):
         return None
-    if kinds[-1] == "not_done":
-        return "happened"
-    return None if idempotent else "happened_twice"
-
-
-def _ended_before(conn: sa.Connection, report: Report, number: int) -> bool:
-    """Whether its run ended without having read that row, as after Redis was wound back."""
-    history = audit.history(conn, [report.case_key]).get(report.case_key, [])
-    case = audit.replay(history, report.run)
-    return case.status == "done" and case.ledger < number
+    if kind == "ended":  # it may still have been at work when that was said
+        return "may_have_happened"
+    return "happened" if kinds[-1] == "not_done" else "happened_twice"

@@ -54,7 +54,9 @@ class Settler:
             return
         # A local call whose worker was lost has committed already.
         may_run = tool.idempotent and (may_run or (tool.local and record.alive == "lost"))
-        if record.state == "pending" and may_run:
+        # A pending call is polled even on the way out, unless a lookup can stop at a "no".
+        polls = may_run or (tool.idempotent and not (tool.finder or may_stay_open))
+        if record.state == "pending" and polls:
             await self._run(tool, call, key, record, [])
             return
 

@@ -1,7 +1,7 @@
 """A process's tools, and how each is run: alone, in a batch, or from the cache."""
 
 import asyncio
-from collections.abc import Awaitable, Coroutine, Mapping
+from collections.abc import Awaitable, Coroutine, Mapping, Sequence
 from datetime import timedelta
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -35,7 +35,7 @@ class Toolbox:
         self.plain = {name for name, tool in tools.items() if not is_async(tool.function)}
         self.local = {name for name, tool in tools.items() if tool.local}
         self._batchers = {
-            name: Batcher[Call, Any](partial(self._in_time, tool))
+            name: Batcher[Call, Any](partial(self._run_batch, tool))
             for name, tool in tools.items()
             if tool.batch
         }
@@ -56,6 +56,8 @@ class Toolbox:
     def run(self, tool: Tool[Any, Any], call: Call) -> Awaitable[Any]:
         if tool.batch:
             return on_loop(self._batchers[tool.name], call)
+        if self._is_late(call):
+            return _too_late(tool)
         if not is_played_here():
             return self._in_time(tool, call)
         # Nothing can interrupt the agent's own thread, so its turn keeps the time.
@@ -95,6 +97,18 @@ class Toolbox:
             if part in vars(self):  # it has been made
                 getattr(self, part).close()
 
+    def _is_late(self, call: Call) -> bool:
+        return bool(call.start_by_ms) and self.board.now_ms() > call.start_by_ms
+
+    async def _run_batch(self, tool: Tool[Any, Any], calls: list[Call]) -> Sequence[Any]:
+        late = {id(call) for call in calls if self._is_late(call)}
+        timely = [call for call in calls if id(call) not in late]
+        outcomes: Sequence[Any] = await self._in_time(tool, timely) if timely else []
+        if not late or len(outcomes) != len(timely):
+            return outcomes
+        rest = iter(outcomes)
+        return [_not_started(tool) if id(call) in late else next(rest) for call in calls]
+
     async def _in_time(self, tool: Tool[Any, Any], work: Call | list[Call]) -> Any:
         try:
             async with asyncio.timeout(tool.timeout.total_seconds()) as limit:
@@ -115,6 +129,15 @@ def timed_out(tool: Tool[Any, Any]) -> Exception:
     message = f"{tool.name} gave no answer in {tool.timeout.total_seconds():g} s."
     # A local tool is only ever slow because the database is.
     return Outage("database_busy", message) if tool.local else TimeoutError(message)
+
+
+def _not_started(tool: Tool[Any, Any]) -> Outage:
+    message = f"{tool.name} was held up for so long that its try may have been given up."
+    return Outage("held_up", message, sent=False)
+
+
+async def _too_late(tool: Tool[Any, Any]) -> None:
+    raise _not_started(tool)
 
 
 def _run(tool: Tool[Any, Any], work: Call | list[Call]) -> Awaitable[Any]:

@@ -21,7 +21,7 @@ from phaseboard.tools import approval, gates, isolated
 from phaseboard.tools.adoption import not_done
 from phaseboard.tools.call import Call
 from phaseboard.tools.journal import Journal
-from phaseboard.tools.ledger import Addition
+from phaseboard.tools.ledger import Addition, TurnOver
 from phaseboard.tools.local import LocalRow
 from phaseboard.tools.pacer import Place
 from phaseboard.tools.reports import Report, outcome_of
@@ -32,10 +32,6 @@ from phaseboard.tools.toolbox import Toolbox
 RESTORED = "it may have run after the backup that this system was restored from"
 
 log = structlog.get_logger()
-
-
-class TurnOver(Interrupt):
-    """The agent no longer holds the case."""
 
 
 class Tries:
@@ -87,6 +83,11 @@ class Tries:
             journal.trying.discard(key)
             await _leave(place)
             return await self._poll_job(tool, call, key, begun, passed)
+        if not (tool.local or self._case.dry_run):
+            # Later than this, another worker may have taken a lookup's word that it never ran.
+            lease_seconds = self._toolbox.board.config.lease_seconds
+            seconds = max(tool.timeout.total_seconds(), lease_seconds / 2)
+            call.start_by_ms = begun.began_ms + int(seconds * 1000)
         running = self._toolbox.run(tool, call)
         return await self._finish(tool, call, key, begun, record, passed, running, place)
 

@@ -290,7 +290,7 @@ def test_verify_finds_a_call_that_the_log_lacks_and_a_row_that_the_ledger_lost(o
     board = open_board(small_app(Bank().pay))
     board.run(SEVEN).expect("ok").events()
     ledger, transact = tables.ledger, board.engine.database.transact
-    row = {"key": "small/1", "number": 3, "kind": "try", "call": "small/1/1/work/1/other"}
+    row = {"key": "small/1", "number": 4, "kind": "try", "call": "small/1/1/work/1/other"}
     transact(lambda conn: conn.execute(ledger.insert().values(**row, detail='{"try_id":"a"}')))
     assert found(board) == [("call_forgotten", "small/1")]
     transact(lambda conn: conn.execute(ledger.delete().where(ledger.c.number > 1)))

@@ -31,7 +31,10 @@ local function hear(case, signal)
     end
   elseif kind == "resume" and status == "parked" then
     start_afresh(case)
-    if signal.payload then set(case, "ending", signal.payload) end
+    if signal.payload then
+      set(case, "ending", signal.payload)
+      clear(case, "deadline")
+    end
     settle(case, "ready")
   end
   record(case, signal.actor, signal.id)

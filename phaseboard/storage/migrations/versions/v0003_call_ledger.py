@@ -1,4 +1,4 @@
-"""Adds the call ledger, in place of `begun_calls`, and what it finds for people to look at."""
+"""Adds the call ledger, in place of `begun_calls`, with its discrepancies and limits."""
 
 import json
 import re
@@ -38,6 +38,7 @@ def upgrade() -> None:
     )
     op.create_index("discrepancies_by_state", "discrepancies", ["state", "at_ms"])
     op.add_column("outbox", column("ledger", sa.Integer, nullable=True))
+    _create_limits()
 
     conn = op.get_bind()
     if conn.scalar(sa.text("SELECT 1 FROM begun_calls LIMIT 1")):
@@ -52,6 +53,26 @@ def upgrade() -> None:
             if rows:
                 conn.execute(ledger.insert(), rows)
     op.drop_table("begun_calls")
+
+
+def _create_limits() -> None:
+    op.create_table(
+        "limit_spends",
+        column("call", Key, primary_key=True),
+        column("account", Key, primary_key=True),
+        column("name", Key),
+        column("at_ms", sa.BigInteger),
+        column("amount", sa.Text),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("limit_spends_by_name", "limit_spends", ["name", "at_ms"])
+    op.create_index("limit_spends_by_account", "limit_spends", ["account", "at_ms"])
+    op.create_table(
+        "limit_totals",
+        column("account", Key, primary_key=True),
+        column("amount", sa.Text),
+        sqlite_with_rowid=False,
+    )
 
 
 def _rows_of(conn: sa.Connection, run: str) -> Iterator[tuple[str, str, dict[str, object]]]:
