@@ -36,7 +36,11 @@ def inherit(conn: sa.Connection, key: str, run: int, read_only: set[str]) -> Non
                 standing[place] = unreached.pop(place)
         elif event["type"] == "tool_call" and "key" in event and phase not in undoing:
             tool, own = event["tool"], event["key"].removeprefix(start)
-            if tool not in read_only:
+            if own == event["key"]:  # an open call that this run had inherited
+                [place] = (place for place, record in standing.items() if record.key == own)
+                output = as_text(event["output"])
+                standing[place] = replace(standing[place], state="done", output=output, alive="")
+            elif tool not in read_only:
                 # The keys of format 1 have a number in place of the phase and its lap.
                 name = own.split("/", 2 if case.lap else 1)[-1]
                 record = begun.get(own) or Record(arguments=as_text(event["arguments"]))

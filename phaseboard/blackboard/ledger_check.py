@@ -41,19 +41,20 @@ def check(
             handed_on.update(event.keys)
 
     ended = tuple(calls.run_prefix(key, e.run) for e in entries if e.changed.status == "done")
-    last: dict[str, str] = {}
+    # For each call: the kind of its last row, and the key that it is logged under.
+    last: dict[str, tuple[str, str]] = {}
     for row in rows:
         # A try without an id was carried over from format 0002, which kept no outcomes.
-        if (row.kind == "try" and calls.decode_record(row.detail).try_id) or (
-            row.kind in ("done", "not_done") and row.call in last
-        ):
-            last[row.call] = row.kind
-    for call, kind in last.items():
-        if logged[call] > 1:
+        if row.kind == "try" and (record := calls.decode_record(row.detail)).try_id:
+            last[row.call] = (row.kind, record.key or row.call)
+        elif row.kind in ("done", "not_done") and row.call in last:
+            last[row.call] = (row.kind, last[row.call][1])
+    for call, (kind, logged_as) in last.items():
+        if logged[logged_as] > 1:
             code, what = "call_repeated", "is in the log more than once"
-        elif logged[call] and kind == "not_done" and call not in handed_on:
+        elif logged[logged_as] and kind == "not_done" and call not in handed_on:
             code, what = "call_contradicted", "is done by the log, and not done by the call ledger"
-        elif kind != "not_done" and call.startswith(ended) and not logged[call]:
+        elif kind != "not_done" and call.startswith(ended) and not logged[logged_as]:
             if call in handed_on:
                 continue
             code, what = "call_forgotten", "was begun, and its case ended without a word of it"

@@ -34,7 +34,7 @@ def done_event(key: str, record: Record, found_by: str) -> ToolCall:
         "tool": record.tool,
         "arguments": msgspec.Raw(record.arguments or "null"),
         "output": msgspec.Raw(record.output),
-        "key": key,
+        "key": record.key or key,
         "found_by": "lookup" if found_by == "lookup" else "ledger",
     }
 

@@ -239,7 +239,7 @@ class Tries:
         if call.local_row:
             call.local_row.end(failed=False)
         event = call_event(tool, begun.arguments, text, passed)
-        event["key"] = key
+        event["key"] = call.key
         done = replace(begun, state="done", output=text, alive="")
         # An idempotent call that seems open only runs again, so its turn's commit is soon enough.
         await self.conclude(tool, key, done, event, tell=not tool.idempotent)
