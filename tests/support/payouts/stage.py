@@ -74,6 +74,7 @@ class Stage:
             Simulation(story.seed, self.config.redis_url) as simulation,
             patch.multiple(controller, **ROUNDS),
             patch.multiple(worker, renewing=_renewing, Thread=Mock(), TICK_SECONDS=0.2),
+            patch.object(controller.Controller, "_place", _place_in_order),
             patch.object(Engine, "_migrate"),
         ):
             play = Play(story, simulation, self)
@@ -109,6 +110,11 @@ def _renewing(config, renew):
         yield
     finally:
         task.cancel()
+
+
+def _place_in_order(self, groups, rest_seconds, place=controller.Controller._place):
+    """The order of a set differs from process to process."""
+    return place(self, sorted(groups), rest_seconds)
 
 
 def _empty(conn):
