@@ -53,8 +53,8 @@ class Payment(msgspec.Struct, gc=False):
     late: bool
     pending: bool = False
     bounces: bool = False
-    # For a late one: whether its worker lived to hear of it.
-    heard: bool = False
+    # For a late one: its worker died, perhaps before it could report.
+    silenced: bool = False
 
 
 class Answer(msgspec.Struct, array_like=True):
@@ -62,7 +62,6 @@ class Answer(msgspec.Struct, array_like=True):
     receipt: str = ""
     cents: int = 0
     seconds: float = 0
-    late: bool = False
 
 
 class Books:
@@ -91,7 +90,7 @@ class Bank:
         self.weathers = Counter()
         # For the checker: a Redis that loses data takes leases with it, and logs nothing.
         self.redis_losses = []
-        self._heard = defaultdict(list)
+        self._late = defaultdict(list)
 
     def is_open(self, request, closes_after):
         """The state gate: the payee is frozen once a payment has had that many tries."""
@@ -146,23 +145,19 @@ class Bank:
             late = lands_at - request.turn_at > self.timeout
             receipt = f"{request.case}#{books.tries.total()}.{len(books.payments)}"
             books.payments.append(paid := Payment(receipt, request, now, lands_at, late))
+            if late:
+                self._late[request.process].append(paid)
             if weather in ("pending", "bounces"):
                 paid.pending, paid.bounces = True, weather == "bounces"
                 paid.lands_at = now + PENDING_SECONDS
         left = max(0, paid.lands_at - now)
         if paid.pending and left:
-            return Answer("pending", seconds=left, late=paid.late)
+            return Answer("pending", seconds=left)
         if paid.bounces:
             books.payments.remove(paid)
             return Answer("refused")
         told = weather if weather in ("lost_reply", "garbled", "late_reply") else "fair"
-        return Answer(told, paid.receipt, paid.request.cents, left, paid.late)
-
-    def hear(self, request):
-        for paid in self.books[request.case].payments:
-            if paid.request == request:
-                paid.heard = True
-                self._heard[request.process].append(paid)
+        return Answer(told, paid.receipt, paid.request.cents, left)
 
     def look_up(self, request, blind):
         """The first `blind` lookups of a payment get no answer."""
@@ -182,9 +177,9 @@ class Bank:
         return Answer("fair", paid.receipt, paid.request.cents)
 
     def silence(self, process):
-        """A process has died, perhaps before it could report what it had heard."""
-        for paid in self._heard.pop(process, ()):
-            paid.heard = False
+        """A process has died."""
+        for paid in self._late.pop(process, ()):
+            paid.silenced = True
 
 
 def visit_of(request):

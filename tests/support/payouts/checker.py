@@ -119,6 +119,11 @@ class _Case:
         codes = [event["reason"]["code"] for event in self.events["parked"]]
         if codes := codes + ["discrepancy"] * self.told:
             self.verdict.needed_people[self.id] = codes, self.input
+        inherited = [
+            (row.call, decode_record(row.detail)) for row in ledger if row.kind == "inherited"
+        ]
+        # The bank knows a call that a run has inherited by the key that it had before.
+        self.old_keys = {key: record.key for key, record in inherited}
         self.check_repeats()
         self.check_log()
         self.check_ways_out()
@@ -131,7 +136,7 @@ class _Case:
 
     def is_stray(self, paid):
         """A worker that had lost its lease sent it late. It must tell a person, if it can."""
-        return paid.late and self.losses and (self.told or not paid.heard)
+        return paid.late and self.losses and (self.told or paid.silenced)
 
     def reversed_at(self, paid):
         refunds = [each for each in self.payments if each.request.tool == REFUND]
@@ -163,7 +168,7 @@ class _Case:
         logged = defaultdict(list)
         for event in self.events["tool_call"]:
             if event["tool"] != "clock":
-                logged[event["key"]].append(event)
+                logged[self.old_keys.get(event["key"], event["key"])].append(event)
         for key, (event, *again) in logged.items():
             self.require(not again, "6 logged_twice", key)
             made = [paid for paid in self.payments if paid.request.key == key]
@@ -185,7 +190,11 @@ class _Case:
                 self.require(self.before_person, "6 forgotten", request.key)
 
     def check_ledger(self, ledger):
-        last = {row.call: row.kind for row in ledger if row.kind in ("try", "done", "not_done")}
+        last = {
+            self.old_keys.get(row.call, row.call): row.kind
+            for row in ledger
+            if row.kind in ("try", "done", "not_done")
+        }
         keys = {paid.request.key for paid in self.payments}
         for key, kind in last.items():
             self.require(kind != "done" or key in keys, "2 done_but_not_paid", key)

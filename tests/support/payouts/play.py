@@ -39,12 +39,10 @@ class _SimulatedWire(Wire):
 
     async def ask(self, method, request, *args):
         play, sends = self._play, method in ("pay", "book", "admit")
-        if method != "hear":
-            await play.simulation.point("before_bank" if sends else "before_gate", request.case)
+        await play.simulation.point("before_bank" if sends else "before_gate", request.case)
         answer = getattr(play.bank, method)(request, *args)
-        if method != "hear":
-            play.say(f"{self.process} -> bank: {method} {request.key} {request.cents}: {answer}")
-            await play.simulation.point("after_bank" if sends else "after_gate", request.case)
+        play.say(f"{self.process} -> bank: {method} {request.key} {request.cents}: {answer}")
+        await play.simulation.point("after_bank" if sends else "after_gate", request.case)
         return answer
 
     def chance(self, case_id):
@@ -137,7 +135,6 @@ class Play:
     def cut(self, process, _, step):
         """The request or the reply that is under way is lost."""
         process.cut_at.add(step.at or "after_sql")
-        self.bank.silence(process.name)
 
     def redeploy(self, process, _, step):
         """Unless the new App's start is refused, every worker gets SIGTERM and a new one starts."""

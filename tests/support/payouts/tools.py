@@ -121,8 +121,6 @@ async def send(spec, design, call):
         await sleep(design.timeout * 1.3)
         answer = await wire.ask("book", request, "fair", idempotent)
     await _suffer(answer.weather, design, answer.seconds)
-    if answer.late:
-        await wire.ask("hear", request)
     return Receipt(id=answer.receipt, cents=answer.cents)
 
 
