@@ -113,7 +113,8 @@ class _Case:
         outside = [paid for paid in books.payments if not paid.bounces]
         self.payments = sorted(outside + local, key=lambda paid: paid.at)
         self.allowed, self.ended = people.allowed.get(self.id), self.id in people.ended
-        self.before_person = self.told or self.row.status == "parked"
+        # A case at rest that has not ended is parked or awaits an approval, and is judged again.
+        self.before_person = self.told or self.row.status != "done"
         self.verdict.seen.update(cases=1, effects=len(self.payments), discrepancies=self.told)
         self.verdict.seen.update({name: len(some) for name, some in self.events.items()})
         codes = [event["reason"]["code"] for event in self.events["parked"]]
@@ -179,10 +180,10 @@ class _Case:
             self.require(request.account == ACCOUNT, "9 secret_garbled", request.account)
             if request.key in logged or self.is_stray(paid):
                 continue
-            # One of a step that Redis lost is in the log, and is judged when its case ends.
+            # One of a step that Redis lost is in the log, and its case ends only if that is allowed.
             adopted = any(event["key"] == request.key for event in self.events["call_adopted"])
             harmless = request.tool != REFUND and not self.tools[request.tool].needs_undo
-            if adopted and (self.ended or harmless or self.row.status != "done"):
+            if adopted and (self.ended or harmless):
                 continue
             # An open idempotent call may follow an undo edge, to an agent that stops its effect.
             idempotent = request.tool != REFUND and self.tools[request.tool].kind != "no_flag"
