@@ -180,7 +180,7 @@ class _Case:
             self.require(request.account == ACCOUNT, "9 secret_garbled", request.account)
             if request.key in logged or self.is_stray(paid):
                 continue
-            # One of a step that Redis lost is in the log, and its case ends only if that is allowed.
+            # One of a step that Redis lost is logged, and its case needs leave to end.
             adopted = any(event["key"] == request.key for event in self.events["call_adopted"])
             harmless = request.tool != REFUND and not self.tools[request.tool].needs_undo
             if adopted and (self.ended or harmless):
