@@ -50,6 +50,7 @@ def working(board, lease_seconds=30):
 
 @pytest.fixture(autouse=True)
 def _short_polls(monkeypatch):
+    """A worker notices a stop within a poll."""
     monkeypatch.setattr("phaseboard.blackboard.partition.BLOCK_MS", 50)
 
 
