@@ -13,7 +13,7 @@ from bench.campaign.mutations import RULES, run_without
 # The seed of each rule's story, and what the checker must find in it.
 STORIES = {
     "row_first": (9, "1 repeated"),
-    "open_until_known": (17, "1 repeated"),
+    "open_until_known": (17, "2 paid_but_not_done"),
     "no_move_while_open": (4, "6 forgotten"),
     "gates_on_every_try": (44, "4 gate_skipped"),
     "account_for_turns": (9, "5 repeated"),
