@@ -35,7 +35,9 @@ class CrashInjector:
 
         async def noting(tool: Any, call: Any) -> Any:
             output = await run(tool, call)
-            if not (tool.read_only or call.case.dry_run):
+            # A local tool that has made no transaction has had no effect.
+            idle = tool.local and not (call.local_row and call.local_row.written)
+            if not (idle or tool.read_only or call.case.dry_run):
                 self.effects.append((tool.name, call.case.key, call.key))
             return output
 

@@ -13,6 +13,7 @@ from phaseboard.blackboard.verification import verify
 from phaseboard.engine.app import App
 from phaseboard.testing.board import TestBoard
 from phaseboard.testing.crashes import CrashInjector, Recovered
+from phaseboard.testing.live_case import LiveCase
 
 # A workflow that loops may set timers for ever.
 MAX_TIMERS = 20
@@ -85,17 +86,20 @@ def _check_calls(board: TestBoard, injector: CrashInjector) -> None:
         case = board.case(case_id, workflow)
         if runs > 1 and not board.app.tools[tool].idempotent:
             raise AssertionError(f"{tool} took effect {runs} times as {key}.\n{case.story()}")
-        # Those that settle for all of a case's calls have no key, or list several.
-        named = {
-            each
-            for event in case.events("tool_call", "calls_left_open", "discrepancy", "erased")
-            for each in event.get("keys")
-            or [key if event["type"] == "erased" else event.get("key")]
-        }
-        record = present_calls(case_key, case.read().stored).get(key)
-        if not (key in named or case.status == "parked" or (record and record.state in OPEN)):
+        if not _is_accounted_for(case, case_key, key):
             raise AssertionError(f"{tool} ran as {key}, which is not logged.\n{case.story()}")
     board.wait(board.engine.catch_up())
     with board.engine.database.snapshot() as conn:
         for finding in verify(conn, board.config.audit_key).findings:
             raise AssertionError(f"The audit log does not verify: {finding.message}")
+
+
+def _is_accounted_for(case: LiveCase, case_key: str, key: str) -> bool:
+    record = present_calls(case_key, case.read().stored).get(key)
+    if case.status == "parked" or (record and record.state in OPEN):
+        return True
+    # An erasure takes the keys out of the log.
+    return any(
+        event["type"] == "erased" or key == event.get("key") or key in event.get("keys", ())
+        for event in case.events("tool_call", "calls_left_open", "discrepancy", "erased")
+    )

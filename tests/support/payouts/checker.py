@@ -105,7 +105,7 @@ class _Case:
         """When a worker may have lost its lease on the case."""
         began = self.row.accepted_us / 1e6
         # A Redis that was wound back may bring a case to life again for a moment.
-        ended = max([self.entries[-1].at / 1000, books.last_try_at])
+        ended = max([books.last_try_at, *(entry.at / 1000 for entry in self.entries)])
         self.losses = [event["at"] for name in LOST for event in self.events[name]]
         self.losses += [at for at in redis_losses if began <= at <= ended]
 
@@ -178,7 +178,7 @@ class _Case:
         for paid in self.payments:
             request = paid.request
             self.require(request.account == ACCOUNT, "9 secret_garbled", request.account)
-            if request.key in logged or self.is_stray(paid):
+            if request.key in logged:
                 continue
             # One of a step that Redis lost is logged, and its case needs leave to end.
             adopted = any(event["key"] == request.key for event in self.events["call_adopted"])
@@ -187,8 +187,9 @@ class _Case:
                 continue
             # An open idempotent call may follow an undo edge, to an agent that stops its effect.
             idempotent = request.tool != REFUND and self.tools[request.tool].kind != "no_flag"
-            if not (idempotent and self.reversed_at(paid)):
-                self.require(self.before_person, "6 forgotten", request.key)
+            if not (self.before_person or (idempotent and self.reversed_at(paid))):
+                self.require(self.is_stray(paid), "6 forgotten", request.key)
+                self.verdict.seen["lost_with_a_late_worker"] += bool(self.is_stray(paid))
 
     def check_ledger(self, ledger):
         last = {
