@@ -71,9 +71,9 @@ class Endings:
     async def route(self, outcome: Route | BaseException) -> Route | None:
         """None if the turn has lost its case."""
         if isinstance(outcome, Route):
-            if outcome.kind != "move" or not self._journal.records or self._as_it_is:
+            if outcome.kind != "move" or self._as_it_is:
                 return outcome
-            if not (outcome.gives_up or "unreached" in self._journal.holds()):
+            if not (outcome.gives_up or "unreached" in self._case.stored.holds):
                 return outcome
             route = outcome
         elif isinstance(outcome, TurnOver):

@@ -201,7 +201,8 @@ class Turn:
             gives_up=route.gives_up,
             notes=self._notes,
         )
-        self._notes += route.kind == "note"
+        if route.kind == "note":
+            self._notes, case.stored.holds = self._notes + 1, holds
         if route.kind == "move":
             commit.drop = self._spent_fields(route) or None
         elif route.kind == "wait":

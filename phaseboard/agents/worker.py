@@ -30,8 +30,8 @@ from phaseboard.phases.case import Case
 SLOTS = 1024
 # While its cases take this many bytes as stored, a worker claims no more.
 HELD_BYTES = 64_000_000
-# How often it looks at its turns' time, and at how late the event loop runs.
-TICK_SECONDS = 0.02
+# How often it looks at how late the event loop runs, and at its turns' time.
+TICK_SECONDS, REVIEW_SECONDS = 0.02, 0.2
 # How long `abandon` waits for turns that may swallow their cancellation.
 ABANDON_SECONDS = 1
 
@@ -64,7 +64,7 @@ class Worker:
         self._controls = Controls()
         self._suspects_wait = self._draining = False
         self._budget = ClaimBudget()
-        self._tick_due = math.inf
+        self._tick_due, self._review_due = math.inf, 0.0
 
     @property
     def oldest_turn_began(self) -> float:
@@ -215,7 +215,9 @@ class Worker:
             self._measure_delay()
             self._budget.waited(TICK_SECONDS)
             self._tick_due = time.monotonic() + TICK_SECONDS
-            self._review()
+            if time.monotonic() > self._review_due:  # which costs as much as there are turns
+                self._review_due = time.monotonic() + REVIEW_SECONDS
+                self._review()
             if not self._turns:
                 self._tick_due = math.inf
                 self._turn_began.clear()

@@ -168,8 +168,9 @@ class CaseHash:
         return CaseHash({name: text for name, text in self.fields.items() if name in _BOOKKEEPING})
 
     def _under(self, prefix: str) -> dict[str, str]:
+        size = len(prefix)
         return {
-            name.removeprefix(prefix): text
+            name[size:]: text
             for name, text in self.fields.items()
-            if name.startswith(prefix) and text
+            if name[:size] == prefix and text
         }

@@ -26,7 +26,7 @@ from phaseboard.engine.engine import Engine
 Service = Callable[[asyncio.Event], Awaitable[None]]
 
 # A batch makes many objects that die by reference count. Scanning them meanwhile is wasted time.
-GC_THRESHOLD = (50_000, 20, 20)
+GC_THRESHOLD = (200_000, 20, 20)
 # An SQL thread asks for the interpreter again after every statement. With Python's 5 ms, a busy
 # event loop would make each transaction wait that long a dozen times.
 SWITCH_SECONDS = 0.0003

@@ -44,7 +44,7 @@ class Accounts:
 
     def require_seen(self) -> None:
         """Before the agent's word takes the case out of its phase."""
-        if owed := self._owed(None):
+        if len(self.seen) < len(self._journal.records) and (owed := self._owed(None)):
             raise _diverged("was about to leave the phase", owed[0], self._journal)
 
     def close(self, *, broken_off: bool) -> None:

@@ -1,7 +1,7 @@
 """What one turn knows of its case's calls, and what it has yet to tell the board and the ledger."""
 
 import threading
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import msgspec
@@ -17,6 +17,7 @@ from phaseboard.tools.ledger import Addition
 from phaseboard.tools.tool import Tool
 
 NEW = Record()
+PresentCall = tuple[str, Tool[Any, Any], Record]  # with its key
 
 
 class Journal:
@@ -31,7 +32,12 @@ class Journal:
         stored = case.stored
         self.case, self.case_key, self._tools = case, case.key, tools or {}
         self.prefix = calls.visit_prefix(case.key, stored)
-        self.records = {key: calls.decode_record(text) for key, text in stored.calls().items()}
+        self.records: dict[str, Record] = {}
+        # The tool of each call with effects of this visit to the phase.
+        self._present: dict[str, Tool[Any, Any]] = {}
+        self._open: set[str] = set()  # among those
+        for key, text in stored.calls().items():
+            self._keep(key, calls.decode_record(text))
         self.known = stored.ledger
         self.unread = stored.is_behind
         # This turn has written the ledger's last row, so a wound-back Redis hides nothing from it.
@@ -56,7 +62,7 @@ class Journal:
     def put(self, key: str, record: Record, event: Event | None = None) -> None:
         """A commit has both or neither."""
         with self.lock:
-            self.records[key] = record
+            self._keep(key, record)
             self._changed.add(key)
             if event:
                 self.case.events.append(event)
@@ -71,22 +77,15 @@ class Journal:
             else:
                 self.untold.discard(addition.call)
 
-    def present(self) -> Iterator[tuple[str, Tool[Any, Any], Record]]:
+    def present(self) -> list[PresentCall]:
         """The calls with effects of this visit to the phase."""
-        for key, record in list(self.records.items()):
-            if key.startswith(self.prefix):
-                tool = self._tools.get(record.tool or calls.tool_of(key, self.prefix))
-                if tool and not tool.read_only:
-                    yield key, tool, record
+        with self.lock:
+            return [(key, tool, self.records[key]) for key, tool in self._present.items()]
 
-    def open_calls(
-        self, of: Tool[Any, Any] | None = None
-    ) -> list[tuple[str, Tool[Any, Any], Record]]:
-        return [
-            (key, tool, record)
-            for key, tool, record in self.present()
-            if record.state in OPEN and (of is None or of is tool)
-        ]
+    def open_calls(self, of: Tool[Any, Any] | None = None) -> list[PresentCall]:
+        if not self._open:
+            return []
+        return [call for call in self.present() if call[0] in self._open and of in (None, call[1])]
 
     def left_open(self) -> list[tuple[str, Record]]:
         """The open calls of the visit that this undo phase follows, by the keys that they had."""
@@ -98,12 +97,15 @@ class Journal:
 
     def holds(self) -> str:
         """How its calls keep the case from moving: see lua/cases.lua."""
-        words = {word for record in self.records.values() for word in record.ahead.split()}
-        for _, tool, record in self.present():
-            if record.state in OPEN:
-                words.add("stoppable" if is_stoppable(tool) else "open")
-            elif record.state == "done" and tool.needs_undo:
-                words.add("stands")
+        words: set[str] = set()
+        with self.lock:
+            for key, record in self.records.items():
+                if (tool := self._present.get(key)) is None:
+                    words.update(record.ahead.split())
+                elif record.state in OPEN:
+                    words.add("stoppable" if is_stoppable(tool) else "open")
+                elif record.state == "done" and tool.needs_undo:
+                    words.add("stands")
         return " ".join(sorted(words))
 
     def close(self) -> None:
@@ -124,8 +126,7 @@ class Journal:
                 changes.ledger = self.known
             if self.unread != bool(stored.unread):
                 changes.unread = "1" if self.unread else ""
-            still_open = [key for key, _, _ in self.open_calls()]
-            if (listed := as_text(still_open) if still_open else "") != stored.open_calls:
+            if (listed := as_text(sorted(self._open)) if self._open else "") != stored.open_calls:
                 changes.open_calls = listed
             for key in self._changed:
                 record = self.records[key]
@@ -134,7 +135,7 @@ class Journal:
                     if self.unread and key in self.untold:
                         record = replace(record, untold=True)
                     changes.set_call(key, as_text(record))
-            self._changed = set()
+            self._changed.clear()
             if kind == "note":
                 stored.update(changes)
             return changes, events
@@ -144,6 +145,17 @@ class Journal:
         if key.startswith(self.prefix):
             return record.state in OPEN  # for the undo phase to see
         return bool(record.ahead or record.key)  # it is yet to be reached
+
+    def _keep(self, key: str, record: Record) -> None:
+        if key not in self.records and key.startswith(self.prefix):
+            tool = self._tools.get(record.tool or calls.tool_of(key, self.prefix))
+            if tool and not tool.read_only:
+                self._present[key] = tool
+        self.records[key] = record
+        if record.state in OPEN and key in self._present:
+            self._open.add(key)
+        else:
+            self._open.discard(key)
 
 
 def is_stoppable(tool: Tool[Any, Any]) -> bool:

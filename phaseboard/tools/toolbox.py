@@ -14,6 +14,7 @@ from phaseboard.tools.call import Call, Resources
 from phaseboard.tools.ledger import Ledger
 from phaseboard.tools.pacer import Pacer
 from phaseboard.tools.threads import is_async, is_played_here, on_loop
+from phaseboard.tools.timeouts import TimedOut, Timeouts
 from phaseboard.tools.tool import Tool
 
 T = TypeVar("T")
@@ -38,6 +39,9 @@ class Toolbox:
             name: Batcher[Call, Any](partial(self._run_batch, tool))
             for name, tool in tools.items()
             if tool.batch
+        }
+        self._timeouts = {
+            name: Timeouts(tool.timeout.total_seconds()) for name, tool in tools.items()
         }
         self._cache: dict[tuple[str, int, str], str] = {}
 
@@ -110,18 +114,16 @@ class Toolbox:
         return [_not_started(tool) if id(call) in late else next(rest) for call in calls]
 
     async def _in_time(self, tool: Tool[Any, Any], work: Call | list[Call]) -> Any:
+        if tool.name not in self.plain or tool.read_only or tool.local:
+            running = _run(tool, work)
+        else:  # a thread cannot be stopped, so its calls keep hold of it
+            thread = asyncio.ensure_future(tool.run(work))
+            for call in work if isinstance(work, list) else [work]:
+                call.thread = thread
+            running = asyncio.shield(thread)
         try:
-            async with asyncio.timeout(tool.timeout.total_seconds()) as limit:
-                if tool.name not in self.plain or tool.read_only or tool.local:
-                    return await _run(tool, work)
-                # A thread cannot be stopped, so its calls keep hold of it.
-                thread = asyncio.ensure_future(tool.run(work))
-                for call in work if isinstance(work, list) else [work]:
-                    call.thread = thread
-                return await asyncio.shield(thread)
-        except TimeoutError:
-            if not limit.expired():
-                raise
+            return await self._timeouts[tool.name].within(running)
+        except TimedOut:
             raise timed_out(tool) from None
 
 

@@ -25,7 +25,7 @@ local function objection(case, commit)
   if commit.kind ~= "move" then return nil end
   if not phase.edges[commit.to] then return "illegal_transition" end
   if case.unread then return "open_call" end
-  if commit.holds then
+  if commit.holds and (commit.holds ~= "stands" or commit.gives_up) then
     local seen = { table = case.table, current_phase = case.current_phase, holds = commit.holds }
     if held_open(seen, commit.to) then return "open_call" end
     if (commit.gives_up or holds(seen, "unreached")) and held_standing(seen, commit.to) then
