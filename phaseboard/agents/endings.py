@@ -65,7 +65,7 @@ class Endings:
                 message = f"The agent gave its result while {tool.name} may still be at work."
                 raise Error("call_open", message) from None
         if not self._tools.tries.done <= self._tools.accounts.seen:
-            raise Again
+            raise self._tools.accounts.think_again()
         self._tools.accounts.require_seen()
 
     async def route(self, outcome: Route | BaseException) -> Route | None:
@@ -102,14 +102,15 @@ class Endings:
                 raise Again
             await self._settle_for(ending.to)
             if self._overtaken(ending, was_open):
-                return Route("release")
+                ending = Ending("", "")
+                raise self._tools.accounts.think_again()
             if ending.to and self.agent_ran:
                 self._tools.accounts.require_seen()
         except TurnOver:
             raise
         except (Exception, Interrupt) as failure:
             first = Route("release") if isinstance(failure, Again) else self._hold_up(failure)
-            first.changes.ending = as_text(ending)
+            first.changes.ending = as_text(ending) if ending.to or ending.reason else ""
             return first
         if not ending.to:
             return route or Route("park", problem=ending.reason)

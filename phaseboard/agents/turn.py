@@ -154,7 +154,7 @@ class Turn:
 
     async def _read_ledger(self) -> None:
         journal = self.journal
-        added = await self._toolbox.ledger.take_over((self.case.key, journal.known))
+        added = await self._toolbox.ledger.take_over(journal)
         adoption.adopt(journal, self._toolbox, added)
         await self.save()  # a worker that has lost the lease itself must not get past its fence
         for key, tool, record in journal.present():

@@ -40,6 +40,7 @@ class Record(msgspec.Struct, omit_defaults=True, frozen=True, gc=False):
     # has outlasted its turn and will report.
     alive: Literal["", "lost", "cancelled", "running"] = ""
     earlier_ms: int = 0  # until when a try before the last may be
+    after_open: bool = False  # its last try began while the call was open
     cause: str = ""  # why it is open
     # The next turn must repeat it before it uses a new key and, if "unseen", before it leaves.
     owed: Literal["", "seen", "unseen"] = ""

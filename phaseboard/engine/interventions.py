@@ -102,13 +102,15 @@ async def resolve_case(
     note: str | None = None,
     key: str | None = None,
 ) -> Case:
-    """Say whether the call of a case that is parked as `outcome_unknown` took effect.
+    """Say whether the open call of a parked case took effect, as for `outcome_unknown`.
 
     If it did, `output` is what its tool would have returned. `key` names the call, and is needed
     if several are unknown.
     """
     case = await _known_case(engine, workflow, case_id)
-    unknown = {call: record for call, record in _unknown(case).items() if key in (None, call)}
+    unknown = {call: record for call, record in _open_calls(case).items() if key in (None, call)}
+    if len(unknown) > 1:
+        unknown = _unknown(case) or unknown
     if not unknown:
         message = f"The {workflow} {case_id} has no {'such ' if key else ''}unknown outcome."
         raise Conflict("nothing_unknown", message)
@@ -192,9 +194,14 @@ async def _known_case(engine: Engine, workflow: str, case_id: str) -> Case:
     return case
 
 
-def _unknown(case: Case) -> dict[str, Record]:
+def _open_calls(case: Case) -> dict[str, Record]:
+    """Those of a parked case, which the engine is not at work on."""
     found = calls.present_calls(case.key, case.stored) if case.status == "parked" else {}
-    return {key: record for key, record in found.items() if record.state == "unknown"}
+    return {key: record for key, record in found.items() if record.state in calls.OPEN}
+
+
+def _unknown(case: Case) -> dict[str, Record]:
+    return {key: record for key, record in _open_calls(case).items() if record.state == "unknown"}
 
 
 def _require_approver(caller: Caller, to: str) -> None:
@@ -264,7 +271,8 @@ def _require_no_news(conn: sa.Connection, case: Case, call: str) -> None:
     """Of two people at once, or a person and a late worker, the second must look again."""
     # Taking the next number first makes any other writer of this case wait, or go first.
     calls.add_rows(conn, case.key, [("fence", "", Record())])
-    if any(row.call == call for row in calls.rows_after(conn, case.key, case.stored.ledger)):
+    news = calls.rows_after(conn, case.key, case.stored.ledger)
+    if any(row.call == call and row.kind in ("done", "not_done", "excused") for row in news):
         raise Conflict("already_resolved", "That has just been settled. Look at the case again.")
 
 

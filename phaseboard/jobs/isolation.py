@@ -35,7 +35,7 @@ async def run(job: RunningJob) -> Json:
     restored_ms = await engine.read(queries.restored_ms)
     if not tool.idempotent and restored_ms and job.created_ms < restored_ms:
         return isolated.failure(Outage("interrupted", tries.RESTORED))
-    if record is None or way_out(case):
+    if record is None or (way_out(case) and not record.after_open):  # or else it is a poll
         # An idempotent job that broke off is run again, and may have had its effect by now.
         message = "It was not run, because its case was leaving the phase."
         return isolated.failure(Outage("case_moved_on", message, sent=job.attempts > 1))

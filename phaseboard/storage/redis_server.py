@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import mmap
 import os
 import shutil
 import signal
@@ -76,6 +77,7 @@ class RedisServer:
                 raise Misconfigured(
                     "redis_running", f"Another redis-server is using {self.folder}. Stop it first."
                 )
+            _drop_torn_script(self.folder / "appendonlydir")
             self._server = subprocess.Popen(
                 [program, *flags, *self.options],
                 cwd=self.folder,
@@ -142,6 +144,21 @@ def take_lock(file: IO[bytes], wait_seconds: float = 0) -> bool:
         if time.monotonic() >= deadline:
             return False
         time.sleep(0.02)
+
+
+def _drop_torn_script(folder: Path) -> None:
+    """Cut off a script that a crash left half written, and that was never acknowledged.
+
+    Redis 7.0 drops only its last command. It would apply the others at the start after this one.
+    """
+    with suppress(FileNotFoundError, ValueError):  # there is no log yet, or it is empty
+        newest = (folder / "appendonly.aof.manifest").read_text().splitlines()[-1].split()[1]
+        with (folder / newest).open("r+b") as file:
+            with mmap.mmap(file.fileno(), 0) as written:
+                began = written.rfind(b"*1\r\n$5\r\nMULTI\r\n")
+                torn = began > written.rfind(b"*1\r\n$4\r\nEXEC\r\n")
+            if torn:
+                file.truncate(began)
 
 
 def _find_program() -> str:

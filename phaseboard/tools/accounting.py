@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from phaseboard.blackboard.calls import Record
 from phaseboard.contracts.interrupts import Park, Undo
 from phaseboard.tools.journal import Journal
+from phaseboard.tools.ledger import Again
 from phaseboard.tools.threads import on_loop
 from phaseboard.tools.tool import Tool
 
@@ -46,6 +47,17 @@ class Accounts:
         """Before the agent's word takes the case out of its phase."""
         if len(self.seen) < len(self._journal.records) and (owed := self._owed(None)):
             raise _diverged("was about to leave the phase", owed[0], self._journal)
+
+    def think_again(self) -> Again | Park:
+        """For an agent that took a call for failed which turned out done. It uses no attempt."""
+        journal, key = self._journal, f"{self._journal.prefix}memo:(thought again)"
+        times = journal.get(key).tries
+        if times >= journal.case.workflow.steps[journal.case.current_phase].attempts:
+            journal.put(key, Record())
+            message = "The agent keeps passing over calls that turn out to have happened."
+            return Park("diverged", f"{message} An approver may retry the case.")
+        journal.put(key, Record(tries=times + 1))
+        return Again()
 
     def close(self, *, broken_off: bool) -> None:
         """Note what the next turn owes. Until now a crash would have left it owing them all."""

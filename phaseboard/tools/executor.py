@@ -11,12 +11,14 @@ from typing import Any, Generic, TypeVar, overload
 import msgspec
 from msgspec.structs import replace
 from pydantic import BaseModel
+from pydantic_core import to_json
 
 from phaseboard.blackboard.calls import OPEN, Record
 from phaseboard.blackboard.records import as_text
 from phaseboard.contracts.errors import Error, Refused
 from phaseboard.contracts.interrupts import Interrupt, Park, Undo, Wait
 from phaseboard.contracts.rules import CALLER, Violation, calling_line
+from phaseboard.contracts.sealing import masked
 from phaseboard.phases.case import Case
 from phaseboard.tools import approval, gates, isolated, spending
 from phaseboard.tools.accounting import Accounts
@@ -25,7 +27,7 @@ from phaseboard.tools.journal import NEW, Journal
 from phaseboard.tools.lanes import Lanes
 from phaseboard.tools.ledger import TurnOver
 from phaseboard.tools.refusals import refusal_event
-from phaseboard.tools.settling import Settler, require_on
+from phaseboard.tools.settling import Settler, can_run, require_on
 from phaseboard.tools.threads import play_here
 from phaseboard.tools.tool import Tool
 from phaseboard.tools.toolbox import Toolbox
@@ -161,8 +163,9 @@ class Tools:
         if record.state != "done":
             earlier = len(made)
             output = as_text(await produce())
-            # No later turn will repeat the calls that it made.
-            record = Record("done", output=output, covers=tuple(made)[earlier:])
+            # No later turn will repeat the calls whose outputs went into it.
+            covers = tuple(call for call in tuple(made)[earlier:] if call in self.accounts.seen)
+            record = Record("done", output=output, covers=covers)
             journal.put(key, record)
             await journal.save()
         remembered: T = msgspec.json.decode(record.output)
@@ -235,6 +238,10 @@ class Tools:
         checked, key = gates.check_input(tool, args, case.events), ""
         if not tool.read_only or tool.authority_gates or tool.isolated:
             key = f"{self._journal.prefix}{name}{tool.key_of(checked)}"
+            if tool.key and not case.stored.lap:  # format 1 wrote secrets and sets otherwise
+                parts = to_json([getattr(checked, field) for field in tool.key]).decode()
+                if (stored := f"{self._journal.prefix}{name}{parts}") in self._journal.records:
+                    key = stored
         return tool, Call(checked, case, key, self._toolbox.resources)
 
     async def _call(self, name: str, args: object) -> Any:
@@ -265,12 +272,8 @@ class Tools:
         for key, tool, _record in self._journal.present():
             if tool is wanted:
                 self.accounts.made[key] = None
-                await self._lanes.enter(lane := self._lane(tool, key))
-                try:
-                    if self._journal.get(key).state in OPEN:
-                        await self.settler.settle(tool, key, may_run=True)
-                finally:
-                    self._lanes.leave(lane)
+                async with self._lanes.held(self._lane(tool, key)):
+                    await self._settle(tool, key)
                 if (record := self._journal.get(key)).state == "done":
                     self.accounts.seen.add(key)
                     given: Any = record.arguments and tool.arguments.load(record.arguments)
@@ -301,10 +304,7 @@ class Tools:
             self.accounts.require_not_undone()
             if not record.tries:
                 await self.accounts.require_repeated(tool)
-            if tool.is_gated:  # its gates must see all that its other calls have done
-                for other, _, earlier in journal.open_calls(tool):
-                    if earlier.state != "pending":
-                        await settler.settle(tool, other, may_run=True)
+            await self._settle_failed(tool, key)
         call, record = await self._pass_gates(tool, call, key, record, passed)
         if tool.spendings:
             record = replace(record, spends=as_text(await spending.spends_of(tool, call)))
@@ -318,6 +318,24 @@ class Tools:
             if unsafe and (record := journal.get(key)).state == "begun":
                 await settler.settle(tool, key, may_run=False)  # which waits, or parks the case
             raise
+
+    async def _settle_failed(self, tool: Tool[Any, Any], key: str) -> None:
+        """A new call must not replace one that only seemed to fail, nor be judged without it."""
+        journal, own_lane = self._journal, self._lane(tool, key)
+        for other, _, record in journal.open_calls(tool):
+            if record.state == "pending" or (other in journal.trying and record.alive == "lost"):
+                continue  # it has not failed
+            if (lane := self._lane(tool, other)) == own_lane:
+                await self._settle(tool, other)
+            else:
+                async with self._lanes.held(lane):
+                    await self._settle(tool, other)
+            if journal.get(other).state == "done" and other not in self.accounts.seen:
+                raise self.accounts.think_again()
+
+    async def _settle(self, tool: Tool[Any, Any], key: str) -> None:
+        if self._journal.get(key).state in OPEN:
+            await self.settler.settle(tool, key, may_run=True)
 
     async def _keyed_read(self, tool: Tool[Any, Any], call: Call, key: str) -> Any:
         """A read that a person may have to approve, or that a job runs."""
@@ -365,7 +383,7 @@ class Tools:
         fresh = Record(tool=tool.name, arguments=arguments)
         if record is not NEW:
             fresh = replace(fresh, tries=record.tries, began_ms=record.began_ms)
-            if fixed := self._approved_arguments(tool, call, record):
+            if (fixed := self._approved_arguments(tool, call, record)) and can_run(tool, fixed):
                 approved = Call(tool.arguments.load(fixed), call.case, key, call.resources)
                 try:
                     await gates.check_facts(tool, approved, passed)
@@ -397,8 +415,12 @@ class Tools:
     def _is_same(self, tool: Tool[Any, Any], call: Call, record: Record) -> bool:
         """Through the present model, which may have gained a field since the call was stored."""
         given, stored = tool.arguments.dump(call.args), (record.arguments, record.proposed)
-        return given in stored or any(
-            tool.arguments.dump(tool.arguments.load(text)) == given for text in stored if text
+        return (
+            given in stored
+            or masked(given) in stored
+            or any(
+                tool.arguments.dump(tool.arguments.load(text)) == given for text in stored if text
+            )
         )
 
     def _require_same(self, tool: Tool[Any, Any], call: Call, record: Record) -> None:

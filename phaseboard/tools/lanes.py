@@ -3,7 +3,9 @@
 import asyncio
 import threading
 from collections import deque
+from collections.abc import AsyncIterator
 from concurrent.futures import Future
+from contextlib import asynccontextmanager
 
 from phaseboard.tools.threads import on_loop
 
@@ -26,6 +28,14 @@ class Lanes:
             if not turn.cancel():  # the lane had just been handed over
                 self.leave(lane)
             raise
+
+    @asynccontextmanager
+    async def held(self, lane: str) -> AsyncIterator[None]:
+        await self.enter(lane)
+        try:
+            yield
+        finally:
+            self.leave(lane)
 
     def leave(self, lane: str) -> None:
         with self._lock:

@@ -33,6 +33,7 @@ class Book(Protocol):
     """One case's side of the ledger: a turn's journal."""
 
     case_key: str
+    prefix: str  # of the keys of its present visit
     known: int  # how many rows it has read or written
     unread: bool  # there may be more
 
@@ -64,9 +65,9 @@ class Ledger:
         # Gives why a limit needs a person, or None once the row is written. Raises Again if the
         # ledger has rows that its case has not read.
         self.add = Batcher[Addition, str | None](self._add, limit=BATCH_BYTES, size=_size)
-        # Given a case's key and how many rows it has read, gives the rest, with a fence after them.
-        self.take_over = Batcher[tuple[str, int], list[LedgerRow]](
-            lambda cases: board.database.write(_take_over, cases)
+        # Gives the rows that a case has not read, with a fence after them.
+        self.take_over = Batcher[Book, list[LedgerRow]](
+            lambda books: board.database.write(_take_over, books)
         )
         self.report = Batcher[Report, None](lambda told: board.write(reports.hear, told))
 
@@ -127,16 +128,27 @@ def _write(
     return answers
 
 
-def _take_over(conn: sa.Connection, cases: list[tuple[str, int]]) -> list[list[LedgerRow]]:
-    ledger = tables.ledger
-    last = rows.highest(conn, ledger.c.key, ledger.c.number, [key for key, _ in cases])
-    fences = {key: LedgerRow(key, last.get(key, 0) + 1, "fence", "", "{}") for key, _ in cases}
+def _take_over(conn: sa.Connection, books: list[Book]) -> list[list[LedgerRow]]:
+    ledger, keys = tables.ledger, sorted({book.case_key for book in books})
+    last = rows.highest(conn, ledger.c.key, ledger.c.number, keys)
+    fences = {key: LedgerRow(key, last.get(key, 0) + 1, "fence", "", "{}") for key in keys}
     # If a late worker is quicker to a number, the transaction runs again and finds its row.
-    rows.insert(conn, ledger, [fences[key] for key in sorted(fences)])
+    rows.insert(conn, ledger, list(fences.values()))
     return [
-        calls.rows_after(conn, key, known) if last.get(key, 0) > known else [fences[key]]
-        for key, known in cases
+        [row for row in calls.rows_after(conn, key, book.known) if _is_news(conn, book, row)]
+        if last.get(key := book.case_key, 0) > book.known
+        else [fences[key]]
+        for book in books
     ]
+
+
+def _is_news(conn: sa.Connection, book: Book, row: LedgerRow) -> bool:
+    """A wound-back Redis may have had a call of a past visit tried again, under its key."""
+    if row.kind != "try" or row.call.startswith(book.prefix):
+        return True
+    of_call = calls.rows_of_call(conn, row.key, row.call)
+    read = [each.kind for each in of_call if each.number <= book.known]
+    return read[-1:] in ([], ["not_done"], ["inherited"])
 
 
 def _size(addition: Addition) -> int:

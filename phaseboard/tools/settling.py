@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from phaseboard.blackboard.calls import OPEN, Record
 from phaseboard.contracts.errors import Outage, Refused
 from phaseboard.contracts.events import CallSettled
-from phaseboard.contracts.interrupts import Park, Wait
+from phaseboard.contracts.interrupts import Park, Undo, Wait
 from phaseboard.contracts.rules import Violation, describe
+from phaseboard.contracts.sealing import MASK
 from phaseboard.tools import gates
 from phaseboard.tools.adoption import done_event, not_done
 from phaseboard.tools.call import Call
@@ -43,7 +44,7 @@ class Settler:
         """
         journal, record = self._journal, self._journal.get(key)
         record = replace(record, tool=tool.name)
-        if record.state == "unknown" or not record.arguments:
+        if record.state == "unknown" or not can_run(tool, record.arguments):
             raise self._unknown(key, record)
         case = journal.case
         call = Call(
@@ -71,7 +72,7 @@ class Settler:
                 absent = True
             except Outage:
                 raise
-            except Exception as error:
+            except (Exception, Park, Undo) as error:
                 cause = f"its lookup failed: {describe(error)}"
         if journal.get(key).state not in OPEN:  # its thread has ended meanwhile
             return
@@ -141,6 +142,11 @@ class Settler:
             f"{record.tool} may or may not have taken effect ({cause}). "
             "Find out, and have an approver resolve it.",
         )
+
+
+def can_run(tool: Tool[Any, Any], arguments: str) -> bool:
+    """False if stored arguments are not whole: format 1 kept none, or asterisks for a secret."""
+    return bool(arguments) and not (tool.arguments.has_secrets and f'"{MASK}"' in arguments)
 
 
 def require_on(tool: Tool[Any, Any], switched_off: Container[str]) -> None:

@@ -69,6 +69,7 @@ class Tries:
                 began_ms=self.now_ms(),
                 alive="" if as_job else "lost",
                 earlier_ms=max(record.earlier_ms, alive_until_ms(tool, record)),
+                after_open=record.state in OPEN,
                 cause="",
                 owed="unseen",
             )
@@ -197,8 +198,7 @@ class Tries:
     ) -> Any:
         self._journal.put(key, replace(record, state="pending"))
         answer = isolated.wait_for_job(tool, self._case, key, record, passed)
-        # The job of an earlier try may have had its effect.
-        before = replace(record, state="begun" if tool.idempotent and record.tries > 1 else "new")
+        before = replace(record, state="begun" if record.after_open else "new")
         running = isolated.output_of(tool, answer)
         return await self._finish(tool, call, key, record, before, passed, running, None)
 

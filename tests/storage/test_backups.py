@@ -22,10 +22,11 @@ def contents(url):
     database, metadata = Database(url), sa.MetaData()
     with database.connect() as conn:
         metadata.reflect(conn)
-        names = metadata.tables.keys() - {"facts", "partitions", "begun_calls", "orders"}
+        names = metadata.tables.keys() - {"facts", "partitions", "orders"}
         read = {name: conn.execute(sa.select(metadata.tables[name])).all() for name in names}
     database.close()
     read["audit"] = [row for row in read["audit"] if '"restored"' not in row.entries]
+    read["ledger"] = [row for row in read["ledger"] if row.kind != "restored"]
     return {name: sorted(map(tuple, rows), key=str) for name, rows in read.items()}
 
 

@@ -70,3 +70,17 @@ def test_a_missing_program_is_reported_with_how_to_install_it(tmp_path, monkeypa
     monkeypatch.setattr(sys, "executable", str(tmp_path / "python"))
     with pytest.raises(Misconfigured, match="apt install redis-server"):
         RedisServer(tmp_path).start()
+
+
+def test_no_part_of_a_half_written_script_is_ever_applied(redis_server):
+    both = "redis.call('SET', KEYS[1], 1); redis.call('SET', KEYS[2], string.rep('x', 100))"
+    with redis.from_url(redis_server.url) as link:
+        link.eval(both, 2, "case", "log")
+    redis_server.kill()
+    [written] = redis_server.folder.glob("appendonlydir/*.incr.aof")
+    written.write_bytes(written.read_bytes()[:-50])
+    for _ in range(2):
+        redis_server.start()
+        with redis.from_url(redis_server.url) as link:
+            assert link.mget("case", "log") == [None, None]
+            link.eval(both, 2, "next", "one")

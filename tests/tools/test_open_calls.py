@@ -2,12 +2,25 @@
 
 import asyncio
 import threading
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
 import sqlalchemy as sa
 
-from phaseboard import PARK, App, Database, Final, Outage, Phase, Refused, Wait, Workflow, tool
+from phaseboard import (
+    PARK,
+    App,
+    Database,
+    Final,
+    Outage,
+    Park,
+    Phase,
+    Refused,
+    Wait,
+    Workflow,
+    tool,
+)
 from phaseboard.blackboard import tables
 from phaseboard.contracts.errors import Conflict, Forbidden, Invalid
 from phaseboard.engine.access import Caller
@@ -336,3 +349,64 @@ def test_nobody_is_asked_what_the_ledger_knows_and_a_wound_back_redis_does_not(o
     lose_redis(board, copy)
     board.advance(seconds=1)
     case.expect("bad", reason="stale")
+
+
+def test_an_answer_that_was_remembered_without_its_call_does_not_hide_the_payment(open_board):
+    bank = Bank(lookup=True)
+    bank.after.append(ConnectionResetError())
+
+    async def act(case, tools):
+        async def pay():
+            with suppress(ConnectionError):
+                return (await tools.call(bank.pay, case.input)).amount
+
+        return Sum(amount=await tools.remember("paid", pay) or 0)
+
+    open_board(small_app(bank.pay, act=act)).run(SEVEN).expect("work", reason="diverged")
+
+
+def test_a_new_key_does_not_stand_in_for_a_call_that_only_seemed_to_fail(open_board):
+    bank = Bank(lookup=True, key=["memo"])
+    bank.after.append(ConnectionResetError())
+
+    async def act(case, tools):
+        for earlier in await tools.done(bank.pay):
+            return earlier.output
+        for memo in "abc":
+            with suppress(ConnectionError):
+                return await tools.call(bank.pay, Sum(amount=7, memo=memo))
+        return None
+
+    open_board(small_app(bank.pay, act=act)).run(SEVEN).expect("ok")
+    assert bank.amounts == [7]
+
+
+@pytest.mark.parametrize("swallows", [False, True])
+def test_an_agent_that_pays_anew_whenever_a_reply_is_lost_is_stopped(open_board, swallows):
+    bank = Bank(lookup=True, key=["memo"])
+    bank.after += [ConnectionResetError()] * 50
+
+    async def act(case, tools):
+        memo = str(len(await tools.done(bank.pay)))
+        with suppress(*[ConnectionError] * swallows):
+            await tools.call(bank.pay, Sum(amount=7, memo=memo))
+        return case.input
+
+    open_board(small_app(bank.pay, act=act)).run(SEVEN).expect(reason="diverged")
+    assert len(bank.paid) == 2
+
+
+@pytest.mark.parametrize("answer", [Park("closed", "Ring the bank."), Wait("bank")])
+def test_an_approver_can_settle_a_call_whose_lookup_never_will(open_board, answer):
+    bank = Bank()
+    bank.after.append(ConnectionResetError())
+
+    @bank.pay.lookup
+    def find(args):
+        raise answer
+
+    board = open_board(small_app(bank.pay, on_error=PARK, deadline=timedelta(hours=1)))
+    case = board.run(SEVEN)
+    board.advance(hours=2)
+    case.expect(status="parked").resolve(True, output={"amount": 7}).expect("ok")
+    assert bank.amounts == [7]
