@@ -106,6 +106,7 @@ class Payouts:
             "repeated": sum(len(some) for rule, some in findings.items() if "repeated" in rule),
             "forgotten": len(findings.get("6 forgotten", ())),
             "repeated_by_a_late_worker": seen["repeated_by_a_late_worker"],
+            "repeated_on_an_approvers_word": seen["repeated_on_an_approvers_word"],
             "lost_with_a_late_worker": seen["lost_with_a_late_worker"],
             "needed_a_person": len(verdict.needed_people),
             "why": Counter(c for codes, _ in verdict.needed_people.values() for c in set(codes)),

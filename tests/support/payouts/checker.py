@@ -161,7 +161,9 @@ class _Case:
                 continue
             if self.is_stray(first) or self.is_stray(second):
                 self.verdict.seen["repeated_by_a_late_worker"] += 1
-            elif one.key == other.key or not any(at <= second.at for at in self.allowed or ()):
+            elif one.key != other.key and any(at <= second.at for at in self.allowed or ()):
+                self.verdict.seen["repeated_on_an_approvers_word"] += 1
+            else:
                 rule = "1" if one.key == other.key else "5" if one.run == other.run else "7"
                 self.require(False, f"{rule} repeated", one.key, "and", other.key)
 

@@ -58,8 +58,11 @@ class People:
                 await self.do(interventions.end_case, case_id)
             else:
                 if self.careful or self.pick.random() < 0.5:
-                    await self.do(interventions.signal_case, case_id, MENDED, True)
-                elif case.reason.code == "diverged":
+                    if not case.signal(MENDED):
+                        case = await self.do(interventions.signal_case, case_id, MENDED, True)
+                    if not (case.status == "parked" and case.signal(MENDED)):
+                        return  # Redis has yet to hear of it
+                if case.reason.code == "diverged":
                     self.allowed[case_id].append(time.time())
                 await self.do(interventions.retry_case, case_id)
 
@@ -84,4 +87,4 @@ class People:
             await interventions.retry_case(self.engine, CUSTOMER, WORKFLOW, case_id)
 
     async def do(self, operation, case_id, *args, **more):
-        await operation(self.engine, APPROVER, WORKFLOW, case_id, *args, **more)
+        return await operation(self.engine, APPROVER, WORKFLOW, case_id, *args, **more)
