@@ -73,7 +73,11 @@ class Outbox:
         lengths = rows.highest(self._conn, tables.ledger.c.key, tables.ledger.c.number, steered)
         for signal in self.signals:
             signal.partition, signal.ledger = partitions.get(signal.key, 0), lengths.get(signal.key)
+        # A case must hear its rows in order, though an outage may have kept some from it so far.
+        acted_on = {each.key for each in self.signals if each.kind != "note"}
+        earlier = rows.load(self._conn, OutboxRow, tables.outbox.c.key, acted_on)
         rows.insert(self._conn, tables.outbox, self.signals)
+        self.signals[:0] = sorted(earlier, key=lambda each: each.written_us)
 
     def add(
         self,

@@ -174,7 +174,7 @@ flows = table(
 outbox = table(
     "outbox",
     column("id", Key, primary_key=True),
-    column("key", Key),
+    column("key", Key, index=True),
     column("partition", sa.Integer),
     column("written_us", sa.BigInteger, index=True),
     column("kind", sa.Text),

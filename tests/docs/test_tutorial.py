@@ -23,4 +23,4 @@ def test_the_tutorial_runs_on_a_real_server(tmp_path):
             done = system.run(*words)
             assert done.returncode == 0, done.stdout + done.stderr
         eventually(lambda: system.client.case("refund", "r1")["current_phase"] == "refunded")
-    assert (tmp_path / "paid" / "refund_r1_1_1_pay").read_text() == "300.00"
+    assert (tmp_path / "paid" / "refund_r1_1_paying_1_pay").read_text() == "300.00"

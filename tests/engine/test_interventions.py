@@ -5,7 +5,7 @@ import pytest
 from phaseboard import Conflict, Wait
 from phaseboard.engine import interventions
 from phaseboard.engine.access import Caller
-from tests.support.board_faults import lose_redis, upkeep
+from tests.support.board_faults import lose_redis, unheard, upkeep
 from tests.support.small_app import Sum, small_app
 
 
@@ -26,6 +26,14 @@ def test_signals_under_one_name_are_all_kept_in_order(open_board):
     upkeep(board)
     board.settle()
     assert case.result(Sum).memo.split() == words
+
+
+def test_a_signal_that_an_outage_held_up_is_not_overtaken(open_board):
+    board = open_board(small_app(act=waits))
+    case = board.run(Sum(amount=1))
+    with unheard(board, "signal"):
+        case.signal("go", "first")
+    assert case.signal("go", "second").result(Sum).memo == "first second"
 
 
 def test_a_case_takes_only_so_many_signals_that_nobody_handles(open_board, monkeypatch):

@@ -38,6 +38,7 @@ def upgrade() -> None:
     )
     op.create_index("discrepancies_by_state", "discrepancies", ["state", "at_ms"])
     op.add_column("outbox", column("ledger", sa.Integer, nullable=True))
+    op.create_index("ix_outbox_key", "outbox", ["key"])
     _create_limits()
 
     conn = op.get_bind()
