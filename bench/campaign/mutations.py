@@ -49,7 +49,7 @@ RULES = {
     "open_until_known": [("tools/tries.py", r"if refused or ", "if True or ")],
     # Nothing settles an open call, and its case moves on.
     "no_move_while_open": [
-        ("tools/journal.py", r"if record.state in OPEN and \(of is", "if False and (of is"),
+        ("tools/journal.py", r"(def open_calls\([^:]*:[^:]*:\n)", r"\1        return []\n"),
         ("tools/journal.py", r'words.add\("stoppable".*', "pass"),
     ],
     # Only a call's first try passes the gates.
