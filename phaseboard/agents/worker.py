@@ -24,6 +24,7 @@ from phaseboard.blackboard.records import Controls, workflow_of
 from phaseboard.contracts.errors import Forbidden, Misconfigured, Outage
 from phaseboard.engine.engine import Engine
 from phaseboard.phases.case import Case
+from phaseboard.tools.ledger import TurnOver
 
 # Turns under way at once. Too few, and a slow provider limits throughput. Too many, and one
 # worker hoards cases that another could take.
@@ -187,7 +188,7 @@ class Worker:
         assert task and turn.assignment.act
         try:
             await turn.play(turn.assignment.act)
-        except Exception as error:  # the lease expires, and the case is taken up again
+        except (Exception, TurnOver) as error:  # the lease expires, and the case is taken up again
             log.error("commit_failed", case=turn.case.key, cause=str(error))
         finally:
             self._release(task)

@@ -74,6 +74,7 @@ class CaseHash:
     unread = _Text[str]("unread")  # set while there may be more, as after a lost worker
     holds = _Text[str]("holds")  # how its calls keep it from moving: see lua/cases.lua
     restored_ms = _Number("restored")  # when its database came from a backup
+    restored_run = _Number("restored_run")  # and the run that was under way then
 
     # JSON
     open_calls = _Text[str]("open_calls")  # for the log, should it leave them to an undo phase

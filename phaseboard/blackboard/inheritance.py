@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from phaseboard.blackboard import audit, calls, tables
 from phaseboard.blackboard.calls import Record
 from phaseboard.blackboard.records import as_text
+from phaseboard.blackboard.tables import LedgerKind
 
 
 def inherit(conn: sa.Connection, key: str, run: int, read_only: set[str]) -> None:
@@ -53,18 +54,19 @@ def inherit(conn: sa.Connection, key: str, run: int, read_only: set[str]) -> Non
                     key=record.key or event["key"],
                 )
     for call, text in case.calls().items():  # an approver ended the run without reaching these
-        if "unreached" in (record := calls.decode_record(text)).ahead and "ahead" in record.ahead:
+        words = (record := calls.decode_record(text)).ahead.split()
+        if "ahead" in words and "undone" not in words:
             standing[call.removeprefix(start)] = replace(record, ahead="", key=record.key or call)
 
     following = calls.run_prefix(key, run + 1)
-    calls.add_rows(
-        conn,
-        key,
-        [
-            ("inherited", following + place, replace(record, owed="seen", tries=1))
-            for place, record in (unreached | standing).items()
-        ],
-    )
+    added: list[tuple[LedgerKind, str, Record]] = [
+        ("inherited", following + place, replace(record, owed="seen", tries=1))
+        for place, record in (unreached | standing).items()
+    ]
+    if case.restored_ms:  # the run may have made calls that the backup never saw
+        doubt = Record(began_ms=case.restored_ms, tries=case.restored_run)
+        added.append(("restored", following, doubt))
+    calls.add_rows(conn, key, added)
 
 
 def _undo_phases(conn: sa.Connection, table: str) -> set[str]:

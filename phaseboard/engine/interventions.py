@@ -8,7 +8,7 @@ from phaseboard.blackboard import calls, erasure, inheritance, register, tables
 from phaseboard.blackboard.calls import Record
 from phaseboard.blackboard.outbox import Outbox
 from phaseboard.blackboard.records import INITIAL, Ending, as_text
-from phaseboard.blackboard.tables import CasePlace
+from phaseboard.blackboard.tables import CasePlace, OutboxKind
 from phaseboard.contracts.errors import Conflict, Forbidden, Invalid, NotFound, Refused
 from phaseboard.contracts.events import CallResolved, Noted, Signalled
 from phaseboard.contracts.rules import describe
@@ -123,7 +123,11 @@ async def resolve_case(
     if not happened and output is not None:
         raise Invalid("invalid_request", "A call that did not happen has no output.")
     text = _checked_output(engine, case, call, record, output) if happened else None
-    await engine.write(_resolve, caller, case, call, record, text, note)
+    # A case that was on its way out, as after its deadline, goes on out. A retry starts it afresh.
+    kind: OutboxKind = (
+        "report" if case.reason and case.reason.code == "outcome_unknown" else "resume"
+    )
+    await engine.write(_resolve, caller, case, call, record, text, note, kind)
     return await engine.case(workflow, case_id)
 
 
@@ -222,7 +226,7 @@ async def _resume(engine: Engine, caller: Caller, case: Case) -> None:
 
     def resume(conn: sa.Connection, outbox: Outbox) -> None:
         for call, record in unknown.items():
-            _resolve(conn, outbox, caller, case, call, record, None, None)
+            _resolve(conn, outbox, caller, case, call, record, None, None, "resume")
         if diverged:
             _require_no_news(conn, case, prefix := calls.run_prefix(case.key, case.run))
             calls.add_rows(conn, case.key, [("excused", prefix, Record())])
@@ -254,6 +258,7 @@ def _resolve(
     record: Record,
     output: str | None,
     note: str | None,
+    kind: OutboxKind,
 ) -> None:
     _require_no_news(conn, case, call)
     happened = output is not None
@@ -264,7 +269,7 @@ def _resolve(
     event = CallResolved(
         type="call_resolved", tool=record.tool, key=call, happened=happened, note=note
     )
-    outbox.add("resume", case.key, caller.name, event)
+    outbox.add(kind, case.key, caller.name, event)
 
 
 def _require_no_news(conn: sa.Connection, case: Case, call: str) -> None:

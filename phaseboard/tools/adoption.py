@@ -45,7 +45,7 @@ def _adopt_row(journal: Journal, toolbox: Toolbox, row: LedgerRow, given: Record
         raise TurnOver
     if row.kind == "restored":
         for each in (journal.changes, journal.case.stored):
-            each.restored_ms = given.began_ms
+            each.restored_ms, each.restored_run = given.began_ms, given.tries or journal.case.run
     elif row.kind == "excused":
         for key, record in list(journal.records.items()):
             owed = "" if key.startswith(journal.prefix) else record.owed
@@ -67,8 +67,10 @@ def _adopt_try(journal: Journal, toolbox: Toolbox, key: str, record: Record) -> 
     phase, undoing = calls.phase_of(key, case.key), case.workflow.undo_phases
     if phase in undoing:  # what came before has been undone, if the case gets here again
         for earlier, other in list(journal.records.items()):
-            if "unreached" in other.ahead and calls.phase_of(earlier, case.key) != phase:
-                journal.put(earlier, replace(other, ahead=other.ahead.replace("unreached", "lost")))
+            words = other.ahead.split()
+            if words and "undone" not in words and calls.phase_of(earlier, case.key) != phase:
+                words = ["undone", *(word for word in words if word != "unreached")]
+                journal.put(earlier, replace(other, ahead=" ".join(words)))
     words = ["lost" if tool and not tool.needs_undo else "unreached"]
     words.append("undoing" if phase in undoing else "ahead")  # a cancel waits only for the second
     event = CallSettled(type="call_adopted", tool=record.tool, key=key)

@@ -28,7 +28,7 @@ from phaseboard.tools.lanes import Lanes
 from phaseboard.tools.ledger import TurnOver
 from phaseboard.tools.refusals import refusal_event
 from phaseboard.tools.settling import Settler, can_run, require_on
-from phaseboard.tools.threads import play_here
+from phaseboard.tools.threads import is_played_here, play_here
 from phaseboard.tools.tool import Tool
 from phaseboard.tools.toolbox import Toolbox
 from phaseboard.tools.tries import Tries, call_event
@@ -193,6 +193,10 @@ class Tools:
     async def _in_turn(
         self, name: str, serve: Callable[[str, object], Awaitable[T]], args: object
     ) -> T:
+        if asyncio._get_running_loop() not in (self._loop, None) and not is_played_here():
+            # A plain agent runs a loop of its own, on which our batches cannot be awaited.
+            there = asyncio.run_coroutine_threadsafe(self._in_turn(name, serve, args), self._loop)
+            return await asyncio.wrap_future(there)
         self._unawaited.remove(name)
         self._in_flight.append(name)
         try:

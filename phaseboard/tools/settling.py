@@ -10,7 +10,7 @@ from phaseboard.blackboard.calls import OPEN, Record
 from phaseboard.contracts.errors import Outage, Refused
 from phaseboard.contracts.events import CallSettled
 from phaseboard.contracts.interrupts import Park, Undo, Wait
-from phaseboard.contracts.rules import Violation, describe
+from phaseboard.contracts.rules import Violation
 from phaseboard.contracts.sealing import MASK
 from phaseboard.tools import gates
 from phaseboard.tools.adoption import done_event, not_done
@@ -21,7 +21,7 @@ from phaseboard.tools.refusals import refusal_event
 from phaseboard.tools.threads import on_loop
 from phaseboard.tools.tool import Tool
 from phaseboard.tools.toolbox import Toolbox
-from phaseboard.tools.tries import Tries, alive_until_ms
+from phaseboard.tools.tries import Tries, alive_until_ms, cause_of
 
 _CAUSES = {"lost": "its worker stopped", "running": "it is still running"}
 
@@ -73,7 +73,7 @@ class Settler:
             except Outage:
                 raise
             except (Exception, Park, Undo) as error:
-                cause = f"its lookup failed: {describe(error)}"
+                cause = f"its lookup failed: {cause_of(error)}"
         if journal.get(key).state not in OPEN:  # its thread has ended meanwhile
             return
         if absent and left_ms <= 0 and not hung:

@@ -21,7 +21,7 @@ from phaseboard.tools import approval, gates, isolated
 from phaseboard.tools.adoption import not_done
 from phaseboard.tools.call import Call
 from phaseboard.tools.journal import Journal
-from phaseboard.tools.ledger import Addition, TurnOver
+from phaseboard.tools.ledger import Addition, Again, TurnOver
 from phaseboard.tools.local import LocalRow
 from phaseboard.tools.pacer import Place
 from phaseboard.tools.reports import Report, outcome_of
@@ -55,6 +55,8 @@ class Tries:
         as_job = tool.isolated and self._toolbox.isolating
         if as_job and record.state in OPEN and not record.cause:
             return await self._poll_job(tool, call, key, record, passed)
+        if journal.unread:  # a write may have gone through that it took for failed
+            raise Again
         if self._case.events:  # so that a crash cannot take what came before this effect
             await on_loop(journal.save)
         place = await self._await_turn(tool, key) if tool.pace else None
@@ -111,7 +113,11 @@ class Tries:
         """Open a call that is not safe to repeat, if the backup may have missed a try of it."""
         if tool.idempotent or record.began_ms >= self._case.stored.restored_ms:
             return False
-        doubted = replace(record, state="begun", cause=RESTORED, owed="unseen")
+        # In an earlier run it had another key, so no lookup would find it.
+        same_run = self._case.run == self._case.stored.restored_run
+        doubted = replace(
+            record, state="begun" if same_run else "unknown", cause=RESTORED, owed="unseen"
+        )
         doubted = replace(doubted, try_id=os.urandom(6).hex(), began_ms=self.now_ms())
         await self._begin(tool, key, record, doubted)
         self._journal.trying.discard(key)
@@ -223,7 +229,7 @@ class Tries:
         except BaseException as failure:
             self.running.pop(id(call), None)
             if (thread := call.thread) and not thread.done():
-                self._journal.put(key, replace(begun, alive="running", cause=_cause(failure)))
+                self._journal.put(key, replace(begun, alive="running", cause=cause_of(failure)))
                 later = self._finish(
                     tool, call, key, begun, before, passed, _outcome(tool, thread), place
                 )
@@ -275,7 +281,7 @@ class Tries:
         if refused or (did_nothing and before.state not in OPEN):
             await self.conclude(tool, key, not_done(begun), None, tell=True)
             return
-        ended = replace(begun, state="begun", alive="", cause=_cause(failure))
+        ended = replace(begun, state="begun", alive="", cause=cause_of(failure))
         # Polling is running it again, which only a lookup can spare a tool that is not idempotent.
         if isinstance(failure, Wait) and (tool.idempotent or tool.finder):
             ended = replace(ended, state="pending")
@@ -317,7 +323,7 @@ def call_event(tool: Tool[Any, Any], arguments: str, output: str, passed: list[s
     return event
 
 
-def _cause(failure: BaseException) -> str:
+def cause_of(failure: BaseException) -> str:
     if isinstance(failure, Wait):
         return "it raised Wait"
     if isinstance(failure, Error | Park | Undo):

@@ -10,6 +10,8 @@ from phaseboard.testing import TestBoard
 from tests.support.audits import back_up, found, restore, restored_board
 from tests.support.errand_app import Errand, errands
 from tests.support.shops import buy
+from tests.support.small_app import Sum, small_app
+from tests.support.small_bank import Bank
 
 
 def test_a_tool_that_must_not_repeat_waits_for_a_person(tmp_path):
@@ -32,6 +34,17 @@ def test_a_tool_that_must_not_repeat_waits_for_a_person(tmp_path):
         assert sent == ["old", "new"]
         old.retry().expect("finished")
         assert (sent, found(board)) == (["old", "new", "old"], [])
+
+
+def test_a_cancel_and_a_retry_do_not_get_round_the_doubt_of_a_restore(tmp_path):
+    bank = Bank(lookup=True)
+    with TestBoard(small_app(bank.pay)) as board:
+        board.submit(Sum(amount=7))
+        file = back_up(board, tmp_path / "backup")
+        board.settle()
+    with TestBoard(small_app(bank.pay), database_url=restore(file, tmp_path / "d")) as board:
+        board.case("1").cancel().expect("undone").retry().expect(reason="outcome_unknown")
+        assert bank.amounts == [7]
 
 
 def test_an_erased_order_cannot_run_again(stocked_board):

@@ -298,3 +298,15 @@ def test_each_lap_has_its_own_keys_and_leaves_nothing_behind(open_board):
             sizes.append(link.hlen("phaseboard:{0}:case:small/1"))
     assert bank.paid == [(f"small/1/1/work/{lap + 1}/pay", lap) for lap in range(6)]
     assert len(set(sizes[2:])) == 1
+
+
+def test_a_plain_agent_may_call_from_an_event_loop_of_its_own(open_board):
+    bank = Bank()
+
+    def act(case, tools):
+        return asyncio.run(tools.call(bank.pay, case.input))
+
+    board = open_board(small_app(bank.pay, act=act))
+    cases = [board.submit(SEVEN) for _ in range(8)]
+    board.settle()
+    assert [case.phase for case in cases] == ["ok"] * 8

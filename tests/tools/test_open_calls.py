@@ -407,6 +407,16 @@ def test_an_approver_can_settle_a_call_whose_lookup_never_will(open_board, answe
 
     board = open_board(small_app(bank.pay, on_error=PARK, deadline=timedelta(hours=1)))
     case = board.run(SEVEN)
-    board.advance(hours=2)
+    board.advance(hours=2 * isinstance(answer, Wait))
     case.expect(status="parked").resolve(True, output={"amount": 7}).expect("ok")
     assert bank.amounts == [7]
+
+
+def test_a_call_that_did_not_happen_is_not_made_after_its_deadline(open_board):
+    bank = Bank()
+    bank.before.append(ConnectionResetError())
+    board = open_board(small_app(bank.pay, deadline=timedelta(hours=1)))
+    case = board.run(SEVEN)
+    board.advance(hours=2)
+    case.resolve(False).expect("bad", reason="deadline")
+    assert bank.paid == []
