@@ -65,7 +65,7 @@ RULES = {
         ("tools/adoption.py", r"startswith\(this_run\)", "startswith(journal.prefix)")
     ],
     # An approver's edit is not what runs.
-    "approved_is_run": [("tools/executor.py", r'if said\["arguments"\] else', "if False else")],
+    "approved_is_run": [("tools/judging.py", r'if said\["arguments"\] else', "if False else")],
     # A call begins although its limit says no.
     "limits_hold": [("tools/ledger.py", r"answers\[n\] = reason", "pass")],
 }

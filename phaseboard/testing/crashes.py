@@ -8,7 +8,7 @@ from typing import Any
 
 from phaseboard.blackboard.case_hash import CaseHash
 from phaseboard.engine.engine import Engine
-from phaseboard.tools.executor import TurnOver
+from phaseboard.tools.ledger import TurnOver
 
 
 class Recovered(BaseException):

@@ -18,22 +18,19 @@ from phaseboard.blackboard.records import as_text
 from phaseboard.contracts.errors import Error, Refused
 from phaseboard.contracts.interrupts import Interrupt, Park, Undo, Wait
 from phaseboard.contracts.rules import CALLER, Violation, calling_line
-from phaseboard.contracts.sealing import masked
 from phaseboard.phases.case import Case
-from phaseboard.tools import approval, gates, isolated, spending
+from phaseboard.tools import gates, judging, reads, spending
 from phaseboard.tools.accounting import Accounts
 from phaseboard.tools.call import Call
-from phaseboard.tools.journal import NEW, Journal
+from phaseboard.tools.journal import Journal
 from phaseboard.tools.lanes import Lanes
 from phaseboard.tools.ledger import TurnOver
 from phaseboard.tools.refusals import refusal_event
-from phaseboard.tools.settling import Settler, can_run, require_on
+from phaseboard.tools.settling import Settler, require_on
 from phaseboard.tools.threads import is_played_here, play_here
 from phaseboard.tools.tool import Tool
 from phaseboard.tools.toolbox import Toolbox
-from phaseboard.tools.tries import Tries, call_event
-
-__all__ = ["PastCall", "Substitute", "Tools", "TurnOver", "refusal_event"]
+from phaseboard.tools.tries import Tries
 
 Args = TypeVar("Args", bound=BaseModel)
 Output = TypeVar("Output")
@@ -253,16 +250,16 @@ class Tools:
         if self._substitute:
             tool = self._substitute(tool, call)
         if not (key := call.key):
-            passed: list[str] = []
-            if tool.has_facts:
-                await gates.check_facts(tool, call, passed)
-            return (await self._read(tool, call, tool.arguments.dump(call.args), passed))[0]
+            return await reads.read(self.tries, tool, call)
         self.accounts.made[key] = None
         lane = self._lane(tool, key)
         await self._lanes.enter(lane)
         try:
             self._require_turn()
-            output = await (self._keyed_read if tool.read_only else self._write)(tool, call, key)
+            if tool.read_only:
+                output = await reads.keyed_read(self.tries, tool, call, key)
+            else:
+                output = await self._write(tool, call, key)
         except Interrupt as interrupt:  # at once, or the next in the lane would begin
             self.interrupt = self.interrupt or interrupt
             raise
@@ -297,19 +294,19 @@ class Tools:
         journal, settler = self._journal, self.settler
         record, passed = journal.get(key), list[str]()
         if record.state not in ("new", "asked"):
-            self._require_same(tool, call, record)
+            judging.require_same(tool, call, record)
             if record.state != "done":
                 await settler.settle(tool, key, may_run=True)
             if (record := journal.get(key)).state == "done":
                 return tool.outputs.load(record.output)
-        if (refusal := settler.refusals.pop(key, None)) and self._is_same(tool, call, record):
+        if (refusal := settler.refusals.pop(key, None)) and judging.is_same(tool, call, record):
             raise refusal
         if journal.records:
             self.accounts.require_not_undone()
             if not record.tries:
                 await self.accounts.require_repeated(tool)
             await self._settle_failed(tool, key)
-        call, record = await self._pass_gates(tool, call, key, record, passed)
+        call, record = await judging.pass_gates(journal, tool, call, key, record, passed)
         if tool.spendings:
             record = replace(record, spends=as_text(await spending.spends_of(tool, call)))
         if self._case.stored.restored_ms and await self.tries.doubt(tool, key, record):
@@ -340,101 +337,3 @@ class Tools:
     async def _settle(self, tool: Tool[Any, Any], key: str) -> None:
         if self._journal.get(key).state in OPEN:
             await self.settler.settle(tool, key, may_run=True)
-
-    async def _keyed_read(self, tool: Tool[Any, Any], call: Call, key: str) -> Any:
-        """A read that a person may have to approve, or that a job runs."""
-        journal, passed = self._journal, list[str]()
-        record = journal.get(key)
-        if record.state in ("new", "asked"):
-            call, record = await self._pass_gates(tool, call, key, record, passed)
-            record = replace(record, state="begun", tries=record.tries + 1)
-        elif record.state == "done" and tool.isolated:
-            return tool.outputs.load(record.output)
-        else:
-            call.args = tool.arguments.load(record.arguments)
-            await gates.check_facts(tool, call, passed)
-        journal.put(key, record)
-        answer = None
-        if tool.isolated and self._toolbox.isolating:
-            answer = isolated.wait_for_job(tool, self._case, key, record, passed)
-            journal.put(key, replace(record, state="new"))  # if it failed, the next is a new job
-        output, text = await self._read(tool, call, record.arguments, passed, answer)
-        journal.put(key, replace(record, state="done", output=text if tool.isolated else ""))
-        return output
-
-    async def _read(
-        self, tool: Tool[Any, Any], call: Call, arguments: str, passed: list[str], job: Any = None
-    ) -> tuple[Any, str]:
-        toolbox = self._toolbox
-        cached = toolbox.recall(tool, arguments) if tool.deterministic and not job else None
-        if job or cached:
-            output = tool.outputs.load(cached) if cached else await isolated.output_of(tool, job)
-        else:
-            output = gates.check_output(tool, call, await self.tries.read(tool, call, arguments))
-        event = call_event(tool, arguments, text := cached or tool.outputs.dump(output), passed)
-        if cached:
-            event["cached"] = True
-        elif tool.deterministic:
-            toolbox.keep(tool, arguments, text)
-        self._case.events.append(event)
-        return output, text
-
-    async def _pass_gates(
-        self, tool: Tool[Any, Any], call: Call, key: str, record: Record, passed: list[str]
-    ) -> tuple[Call, Record]:
-        """The call as it is to run, with its record. Raises Wait if a person must decide."""
-        journal, arguments = self._journal, tool.arguments.dump(call.args)
-        fresh = Record(tool=tool.name, arguments=arguments)
-        if record is not NEW:
-            fresh = replace(fresh, tries=record.tries, began_ms=record.began_ms)
-            if (fixed := self._approved_arguments(tool, call, record)) and can_run(tool, fixed):
-                approved = Call(tool.arguments.load(fixed), call.case, key, call.resources)
-                try:
-                    await gates.check_facts(tool, approved, passed)
-                except Violation as violation:
-                    # The facts changed while it waited, so the agent's new call starts afresh.
-                    lapse = refusal_event(tool.name, approved.args, violation)
-                    lapse["type"], lapse["id"] = "approval_lapsed", record.approval
-                    journal.put(key, fresh, lapse)
-                    passed.clear()
-                else:
-                    passed.append("approved")
-                    fixed = tool.arguments.dump(approved.args)
-                    given = replace(fresh, arguments=fixed, proposed=arguments, approved=True)
-                    journal.put(key, given := replace(given, approval=record.approval))
-                    return approved, given
-        if tool.has_facts:
-            await gates.check_facts(tool, call, passed)
-        if tool.authority_gates:
-            if reason := await gates.reason_to_ask(tool, call):
-                raise approval.ask(journal, key, fresh, reason, tool.approval_expires)
-            passed.append("authority")
-        return call, fresh
-
-    def _approved_arguments(self, tool: Tool[Any, Any], call: Call, record: Record) -> str | None:
-        if record.state == "asked" and (said := approval.granted(self._journal, record)):
-            return as_text(said["arguments"]) if said["arguments"] else record.arguments
-        return record.arguments if record.approved and self._is_same(tool, call, record) else None
-
-    def _is_same(self, tool: Tool[Any, Any], call: Call, record: Record) -> bool:
-        """Through the present model, which may have gained a field since the call was stored."""
-        given, stored = tool.arguments.dump(call.args), (record.arguments, record.proposed)
-        return (
-            given in stored
-            or masked(given) in stored
-            or any(
-                tool.arguments.dump(tool.arguments.load(text)) == given for text in stored if text
-            )
-        )
-
-    def _require_same(self, tool: Tool[Any, Any], call: Call, record: Record) -> None:
-        if record.arguments and not self._is_same(tool, call, record):
-            raise Violation(
-                "key_reused",
-                f"{tool.name} has already run in this phase, with other arguments. "
-                "Only the arguments in its `key` tell several calls apart.",
-                contract=tool.name,
-                rule="key",
-                subject=call.args,
-                expected=dict(tool.arguments.load(record.arguments)),
-            )

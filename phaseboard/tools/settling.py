@@ -11,11 +11,11 @@ from phaseboard.contracts.errors import Outage, Refused
 from phaseboard.contracts.events import CallSettled
 from phaseboard.contracts.interrupts import Park, Undo, Wait
 from phaseboard.contracts.rules import Violation
-from phaseboard.contracts.sealing import MASK
 from phaseboard.tools import gates
 from phaseboard.tools.adoption import done_event, not_done
 from phaseboard.tools.call import Call
 from phaseboard.tools.journal import Journal
+from phaseboard.tools.judging import can_run
 from phaseboard.tools.ledger import Again
 from phaseboard.tools.refusals import refusal_event
 from phaseboard.tools.threads import on_loop
@@ -142,11 +142,6 @@ class Settler:
             f"{record.tool} may or may not have taken effect ({cause}). "
             "Find out, and have an approver resolve it.",
         )
-
-
-def can_run(tool: Tool[Any, Any], arguments: str) -> bool:
-    """False if stored arguments are not whole: format 1 kept none, or asterisks for a secret."""
-    return bool(arguments) and not (tool.arguments.has_secrets and f'"{MASK}"' in arguments)
 
 
 def require_on(tool: Tool[Any, Any], switched_off: Container[str]) -> None:

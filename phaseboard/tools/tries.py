@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Awaitable
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -34,9 +35,20 @@ RESTORED = "it may have run after the backup that this system was restored from"
 log = structlog.get_logger()
 
 
+@dataclass(slots=True)
+class _Try:
+    tool: Tool[Any, Any]
+    call: Call
+    key: str
+    before: Record
+    begun: Record
+    passed: list[str]  # its gates
+    place: Place | None = None  # in its tool's pace
+
+
 class Tries:
     def __init__(self, toolbox: Toolbox, journal: Journal) -> None:
-        self._toolbox, self._journal, self._case = toolbox, journal, journal.case
+        self.toolbox, self.journal, self._case = toolbox, journal, journal.case
         # Its process is stopping, so no try may begin.
         self.draining = False
         # The calls that it has found done.
@@ -45,14 +57,14 @@ class Tries:
         self.running: dict[int, tuple[Tool[Any, Any], int]] = {}
 
     def now_ms(self) -> int:
-        return self._case.now_ms if self._case.dry_run else self._toolbox.board.now_ms()
+        return self._case.now_ms if self._case.dry_run else self.toolbox.board.now_ms()
 
     async def run(
         self, tool: Tool[Any, Any], call: Call, key: str, record: Record, passed: list[str]
     ) -> Any:
         """Begin a try of a call that has passed its gates, or poll one that is pending."""
-        journal, polling = self._journal, record.state == "pending"
-        as_job = tool.isolated and self._toolbox.isolating
+        journal, polling = self.journal, record.state == "pending"
+        as_job = tool.isolated and self.toolbox.isolating
         if as_job and record.state in OPEN and not record.cause:
             return await self._poll_job(tool, call, key, record, passed)
         if journal.unread:  # a write may have gone through that it took for failed
@@ -61,7 +73,7 @@ class Tries:
             await on_loop(journal.save)
         place = await self._await_turn(tool, key) if tool.pace else None
         try:
-            if self.draining or self._toolbox.draining:
+            if self.draining or self.toolbox.draining:
                 raise Wait("restart", 0)
             begun = replace(
                 record,
@@ -88,23 +100,20 @@ class Tries:
             return await self._poll_job(tool, call, key, begun, passed)
         if not (tool.local or self._case.dry_run):
             # Later than this, another worker may have taken a lookup's word that it never ran.
-            lease_seconds = self._toolbox.board.config.lease_seconds
+            lease_seconds = self.toolbox.board.config.lease_seconds
             seconds = max(tool.timeout.total_seconds(), lease_seconds / 2)
             call.start_by_ms = begun.began_ms + int(seconds * 1000)
-        running = self._toolbox.run(tool, call)
-        return await self._finish(tool, call, key, begun, record, passed, running, place)
+        running = self.toolbox.run(tool, call)
+        return await self._finish(_Try(tool, call, key, record, begun, passed, place), running)
 
     async def read(self, tool: Tool[Any, Any], call: Call, arguments: str) -> Any:
         """Run a tool that has no effects."""
-        place = (
-            await self._await_turn(tool, f"{self._journal.prefix}{tool.name}{arguments}")
-            if tool.pace
-            else None
-        )
+        waiter = f"{self.journal.prefix}{tool.name}{arguments}" if tool.pace else ""
+        place = await self._await_turn(tool, waiter) if waiter else None
         if is_played_here():
             self.running[id(call)] = (tool, self.now_ms())
         try:
-            return await self._toolbox.run(tool, call)
+            return await self.toolbox.run(tool, call)
         finally:
             self.running.pop(id(call), None)
             await _leave(place)
@@ -120,14 +129,14 @@ class Tries:
         )
         doubted = replace(doubted, try_id=os.urandom(6).hex(), began_ms=self.now_ms())
         await self._begin(tool, key, record, doubted)
-        self._journal.trying.discard(key)
+        self.journal.trying.discard(key)
         return True
 
     async def conclude(
         self, tool: Tool[Any, Any], key: str, record: Record, event: Event | None, *, tell: bool
     ) -> None:
         """Note how a call stands after a try or a lookup. With `tell`, in the ledger too."""
-        journal = self._journal
+        journal = self.journal
         with journal.lock:
             if key in self.done:  # a thread has ended while its lookup was asked, or the other way
                 journal.trying.discard(key)
@@ -146,7 +155,7 @@ class Tries:
 
     async def report_untold(self) -> None:
         """For a turn whose commit was refused: what it saw must not be lost with it."""
-        journal = self._journal
+        journal = self.journal
         await asyncio.gather(
             *(
                 self._report(tool, key, record)
@@ -159,11 +168,11 @@ class Tries:
     async def _await_turn(self, tool: Tool[Any, Any], waiter: str) -> Place | None:
         if self._case.dry_run or not tool.pace:
             return None
-        enter = partial(self._toolbox.pacer.enter, case=self._case.key)
+        enter = partial(self.toolbox.pacer.enter, case=self._case.key)
         return await on_loop(enter, tool.pace, waiter, tool.timeout.total_seconds())
 
     async def _begin(self, tool: Tool[Any, Any], key: str, before: Record, begun: Record) -> None:
-        journal = self._journal
+        journal = self.journal
         try:
             reason = await self._add(Addition(journal, "try", key, begun))
         except BaseException:
@@ -182,7 +191,7 @@ class Tries:
             await self.conclude(tool, key, replace(begun, alive=""), None, tell=False)
 
     async def _add(self, addition: Addition) -> str | None:
-        journal = self._journal
+        journal = self.journal
         if self._case.dry_run:
             journal.written(addition)
             return None
@@ -191,7 +200,7 @@ class Tries:
                 raise TurnOver
             journal.adding += 1
         try:
-            return await on_loop(self._toolbox.ledger.add, addition)
+            return await on_loop(self.toolbox.ledger.add, addition)
         except BaseException:
             journal.unread = True
             raise
@@ -202,41 +211,29 @@ class Tries:
     async def _poll_job(
         self, tool: Tool[Any, Any], call: Call, key: str, record: Record, passed: list[str]
     ) -> Any:
-        self._journal.put(key, replace(record, state="pending"))
+        self.journal.put(key, replace(record, state="pending"))
         answer = isolated.wait_for_job(tool, self._case, key, record, passed)
         before = replace(record, state="begun" if record.after_open else "new")
         running = isolated.output_of(tool, answer)
-        return await self._finish(tool, call, key, record, before, passed, running, None)
+        return await self._finish(_Try(tool, call, key, before, record, passed), running)
 
-    async def _finish(
-        self,
-        tool: Tool[Any, Any],
-        call: Call,
-        key: str,
-        begun: Record,
-        before: Record,
-        passed: list[str],
-        running: Awaitable[Any],
-        place: Place | None,
-    ) -> Any:
+    async def _finish(self, this: _Try, running: Awaitable[Any]) -> Any:
+        tool, call, key, begun, place = this.tool, this.call, this.key, this.begun, this.place
         if is_played_here():
             self.running[id(call)] = (tool, begun.began_ms)
         try:
             given = await running
-            as_job = tool.isolated and self._toolbox.isolating  # whose process has checked it
+            as_job = tool.isolated and self.toolbox.isolating  # whose process has checked it
             output = given if as_job else gates.check_output(tool, call, given)
             text = tool.outputs.dump(output)
         except BaseException as failure:
             self.running.pop(id(call), None)
             if (thread := call.thread) and not thread.done():
-                self._journal.put(key, replace(begun, alive="running", cause=cause_of(failure)))
-                later = self._finish(
-                    tool, call, key, begun, before, passed, _outcome(tool, thread), place
-                )
-                await on_loop(self._go_on, later)
+                self.journal.put(key, replace(begun, alive="running", cause=cause_of(failure)))
+                await on_loop(self._await_thread, this, thread)
                 place = None
             elif not isinstance(failure, TurnOver):
-                await self._fail(tool, call, key, begun, before, failure)
+                await self._fail(this, failure)
             raise
         finally:
             if place:
@@ -244,30 +241,23 @@ class Tries:
         self.running.pop(id(call), None)
         if call.local_row:
             call.local_row.end(failed=False)
-        event = call_event(tool, begun.arguments, text, passed)
+        event = call_event(tool, begun.arguments, text, this.passed)
         event["key"] = call.key
         done = replace(begun, state="done", output=text, alive="")
         # An idempotent call that seems open only runs again, so its turn's commit is soon enough.
         await self.conclude(tool, key, done, event, tell=not tool.idempotent)
         return output
 
-    async def _go_on(self, finish: Awaitable[Any]) -> None:
+    async def _await_thread(self, this: _Try, thread: asyncio.Future[Any]) -> None:
         async def quietly() -> None:
             # The journal or the ledger gets the outcome, and no agent waits for it.
             with suppress(Exception, Interrupt):
-                await finish
+                await self._finish(this, _outcome(this.tool, thread))
 
-        self._toolbox.in_background(quietly())
+        self.toolbox.in_background(quietly())
 
-    async def _fail(
-        self,
-        tool: Tool[Any, Any],
-        call: Call,
-        key: str,
-        begun: Record,
-        before: Record,
-        failure: BaseException,
-    ) -> None:
+    async def _fail(self, this: _Try, failure: BaseException) -> None:
+        tool, call, key, before, begun = this.tool, this.call, this.key, this.before, this.begun
         did_nothing = isinstance(failure, Outage) and not failure.sent
         # A dry run's stand-in raises what the recording has.
         own = self._case.dry_run or not isinstance(failure, Violation)
@@ -275,7 +265,7 @@ class Tries:
         if row := call.local_row:
             row.end(failed=True)
             did_nothing = not (row.written or row.in_doubt)
-            has_row = row.written or key in self._journal.trying
+            has_row = row.written or key in self.journal.trying
             if not has_row and not (refused and before.state in OPEN):
                 return  # it has committed nothing, or else the next turn will find its row
         if refused or (did_nothing and before.state not in OPEN):
@@ -296,7 +286,7 @@ class Tries:
         report = Report(case.key, case.run, key, record, tool.idempotent)
         for seconds in (0.2, 1, 3, 10, 30, 0):
             with suppress(Outage):
-                await self._toolbox.ledger.report(report)
+                await self.toolbox.ledger.report(report)
                 return
             await asyncio.sleep(seconds)
         log.error("report_lost", case=case.key, tool=tool.name, outcome=outcome_of(record))
