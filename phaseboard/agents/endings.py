@@ -45,7 +45,7 @@ class Endings:
             if not self._overtaken(ending):
                 return await self._leave(ending)
         for key, tool, record in journal.open_calls():
-            if record.state != "pending":  # the agent polls that, if it still wants it
+            if not record.is_waiting:  # the agent polls that, if it still wants it
                 await self._tools.settler.settle(tool, key, may_run=True)
         return None
 

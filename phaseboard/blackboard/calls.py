@@ -36,6 +36,7 @@ class Record(msgspec.Struct, omit_defaults=True, frozen=True, gc=False):
     tries: int = 0
     try_id: str = ""
     began_ms: int = 0
+    start_ms: int = 0  # within how long of that its tool starts, or never does
     # Why its last try may still be at work: its worker was lost, whoever awaited it gave up, or it
     # has outlasted its turn and will report.
     alive: Literal["", "lost", "cancelled", "running"] = ""
@@ -52,6 +53,11 @@ class Record(msgspec.Struct, omit_defaults=True, frozen=True, gc=False):
     key: str = ""
     # For what an agent remembers: the calls that were made to produce it.
     covers: tuple[str, ...] = ()
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether it is pending for all that is known, as its last poll was seen to end."""
+        return self.state == "pending" and not self.alive
 
 
 decode_record = msgspec.json.Decoder(Record).decode

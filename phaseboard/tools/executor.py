@@ -324,7 +324,7 @@ class Tools:
         """A new call must not replace one that only seemed to fail, nor be judged without it."""
         journal, own_lane = self._journal, self._lane(tool, key)
         for other, _, record in journal.open_calls(tool):
-            if record.state == "pending" or (other in journal.trying and record.alive == "lost"):
+            if record.is_waiting or (other in journal.trying and record.alive == "lost"):
                 continue  # it has not failed
             if (lane := self._lane(tool, other)) == own_lane:
                 await self._settle(tool, other)

@@ -76,6 +76,7 @@ class Journal:
                 self.trying.add(addition.call)
             else:
                 self.untold.discard(addition.call)
+                self._changed.add(addition.call)
 
     def present(self) -> list[PresentCall]:
         """The calls with effects of this visit to the phase."""
@@ -128,11 +129,11 @@ class Journal:
                 changes.unread = "1" if self.unread else ""
             if (listed := as_text(sorted(self._open)) if self._open else "") != stored.open_calls:
                 changes.open_calls = listed
-            for key in self._changed:
+            for key in self._changed | self.untold if self.unread else self._changed:
                 record = self.records[key]
                 # Keys name the visit, so a case that moves on has no use for most of them.
                 if kind != "move" or self.outlasts_visit(key):
-                    if self.unread and key in self.untold:
+                    if key in self.untold and (self.unread or record.state == "new"):
                         record = replace(record, untold=True)
                     changes.set_call(key, as_text(record))
             self._changed.clear()

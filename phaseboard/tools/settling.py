@@ -57,7 +57,7 @@ class Settler:
         may_run = tool.idempotent and (may_run or (tool.local and record.alive == "lost"))
         # A pending call is polled even on the way out, unless a lookup can stop at a "no".
         polls = may_run or (tool.idempotent and not (tool.finder or may_stay_open))
-        if record.state == "pending" and polls:
+        if record.is_waiting and polls:
             await self._run(tool, call, key, record, [])
             return
 
@@ -110,7 +110,8 @@ class Settler:
         passed: list[str] = []
         lease_ms = self._toolbox.board.config.lease_seconds * 1000
         # The try that a crash has just cut off may itself have changed what the gates see.
-        if record.alive != "lost" or alive_until_ms(tool, record) + lease_ms < self._tries.now_ms():
+        resumed_ms = self._tries.now_ms() - record.began_ms
+        if record.alive != "lost" or resumed_ms > tool.timeout.total_seconds() * 1000 + lease_ms:
             await gates.check_facts(tool, call, passed)
         return [*passed, "approved"] if record.approved else passed
 

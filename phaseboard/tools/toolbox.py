@@ -50,6 +50,15 @@ class Toolbox:
         return self.resources.use(Blackboard)
 
     @cached_property
+    def start_ms(self) -> dict[str, int]:
+        """How long after its row each tool may still start. Another worker relies on that."""
+        seconds = self.board.config.lease_seconds / 2
+        return {  # a batch may wait for the one before it
+            name: int((seconds + tool.batch * tool.timeout.total_seconds()) * 1000)
+            for name, tool in self.tools.items()
+        }
+
+    @cached_property
     def ledger(self) -> Ledger:
         return Ledger(self.board)
 

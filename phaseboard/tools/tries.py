@@ -75,12 +75,16 @@ class Tries:
         try:
             if self.draining or self.toolbox.draining:
                 raise Wait("restart", 0)
+            now_ms = self.now_ms()
+            if not (tool.local or self._case.dry_run):  # a local one is fenced instead
+                call.start_by_ms = now_ms + self.toolbox.start_ms[tool.name]
             begun = replace(
                 record,
                 state="pending" if polling or as_job else "begun",
                 tries=record.tries + (as_job or not polling),  # each job has its own id
                 try_id=os.urandom(6).hex(),
-                began_ms=self.now_ms(),
+                began_ms=now_ms,
+                start_ms=call.start_by_ms and call.start_by_ms - now_ms,
                 alive="" if as_job else "lost",
                 earlier_ms=max(record.earlier_ms, alive_until_ms(tool, record)),
                 after_open=record.state in OPEN,
@@ -98,11 +102,6 @@ class Tries:
             journal.trying.discard(key)
             await _leave(place)
             return await self._poll_job(tool, call, key, begun, passed)
-        if not (tool.local or self._case.dry_run):
-            # Later than this, another worker may have taken a lookup's word that it never ran.
-            lease_seconds = self.toolbox.board.config.lease_seconds
-            seconds = max(tool.timeout.total_seconds(), lease_seconds / 2)
-            call.start_by_ms = begun.began_ms + int(seconds * 1000)
         running = self.toolbox.run(tool, call)
         return await self._finish(_Try(tool, call, key, record, begun, passed, place), running)
 
@@ -298,7 +297,7 @@ def alive_until_ms(tool: Tool[Any, Any], record: Record) -> int:
         return 0
     # A thread that is known to live gets as long again to report, before a person is asked.
     allowed = tool.timeout * (2 if record.alive == "running" else 1)
-    return record.began_ms + allowed // timedelta(milliseconds=1)
+    return record.began_ms + record.start_ms + allowed // timedelta(milliseconds=1)
 
 
 def call_event(tool: Tool[Any, Any], arguments: str, output: str, passed: list[str]) -> ToolCall:

@@ -420,3 +420,45 @@ def test_a_call_that_did_not_happen_is_not_made_after_its_deadline(open_board):
     board.advance(hours=2)
     case.resolve(False).expect("bad", reason="deadline")
     assert bank.paid == []
+
+
+def test_a_pending_call_is_not_polled_while_the_last_poll_still_runs(open_board):
+    release, polls = threading.Event(), []
+
+    @tool(idempotent=True, timeout=timedelta(milliseconds=200))
+    def slow(args: Sum) -> Sum:
+        polls.append(args)
+        if len(polls) == 1:
+            raise Wait("go")
+        assert release.wait(30)
+        return args
+
+    async def act(case, tools):
+        with suppress(TimeoutError):
+            await tools.call(slow, case.input)
+        return await tools.call(slow, case.input)
+
+    try:
+        case = open_board(small_app(slow, act=act), skip_backoff=False).run(SEVEN).signal("go")
+        assert (case.waiting_on, len(polls)) == ("call", 2)
+    finally:
+        release.set()
+
+
+def test_a_tool_does_not_start_once_its_try_may_have_been_given_up(open_board, monkeypatch):
+    bank = Bank(lookup=True)
+    board = open_board(small_app(bank.pay))
+    case, write = board.submit(SEVEN), board.engine.database.write
+
+    async def slow_write(*args):
+        monkeypatch.undo()
+        written = await write(*args)
+        await bank.stall()
+        return written
+
+    monkeypatch.setattr(board.engine.database, "write", slow_write)
+    frozen = freeze(board, bank)
+    thaw(board, bank, frozen)
+    assert bank.tries == 0
+    board.settle()
+    assert (case.phase, bank.amounts, discrepancies(board)) == ("ok", [7], [])
