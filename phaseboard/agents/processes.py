@@ -1,6 +1,7 @@
 """What an agent's process and the controller's do, from start to stop."""
 
 import asyncio
+import sys
 import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -23,6 +24,7 @@ T = TypeVar("T")
 
 # With this many threads stuck in plain agents and tools whose turns are over, a process stops.
 HUNG_THREADS = 256
+PLAIN_SWITCH_SECONDS = 0.005
 
 log = structlog.get_logger()
 
@@ -47,6 +49,9 @@ async def run_agent(app: App, config: Config, name: str, stop: asyncio.Event) ->
     asyncio.get_running_loop().set_default_executor(threads := _Threads())
     async with running(app, config) as engine:
         worker = Worker(engine, name)
+        if all(each.is_plain for each in app.assignments.values() if each.agent == name):
+            # Its work is on threads, which make way by themselves whenever they wait.
+            sys.setswitchinterval(PLAIN_SWITCH_SECONDS)
         if await open_when_ready(engine, stop):
             hung = asyncio.create_task(_stop_if_hung(threads, worker, stop))
             await worker.run(stop)

@@ -1,12 +1,14 @@
 """Threads for plain agents, tools and gates.
 
-Hundreds may be ready to go on at one moment, as when a batch has been written. Woken together
-they would spend their time fighting over the GIL, so each is woken by the one before. And what
-they ask of the event loop is held back until all have had their go, so that it makes one batch.
+Hundreds may be ready to go on at one moment, as when a batch has been written. Let loose together
+they would spend their time fighting over the GIL and the user's connections. So only a few run at
+once for as long as they are quick, and more as soon as they block. What they ask of the event loop
+is held back until all have had their go, so that it makes one batch.
 """
 
 from __future__ import annotations
 
+import _thread
 import asyncio
 import contextvars
 import os
@@ -19,12 +21,29 @@ from functools import partial
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+Wake = Callable[[], object]
 _Job = tuple[asyncio.Future[Any], contextvars.Context, Callable[..., Any], tuple[Any, ...]]
 
 # A thread that has had nothing to do for this long ends.
 IDLE_SECONDS = 30
 # While other threads are due to run, what one asks of the loop waits in steps of this, so often.
 GATHER_SECONDS, GATHER_STEPS = 0.002, 50
+
+
+# How often it looks at whether the threads that run are blocked. They are if the process has used
+# less than this share of a core, or if none has made way for that long.
+LOOK_SECONDS, IDLE_SHARE, STUCK_SECONDS = 0.005, 0.1, 0.05
+
+
+class _Seat:
+    """A thread of the pool. It sleeps on its bell, and may be handed a job with the ring."""
+
+    __slots__ = ("bell", "job")
+
+    def __init__(self) -> None:
+        self.bell = threading.Lock()
+        self.bell.acquire()
+        self.job: _Job | None = None
 
 
 class Pool:
@@ -37,20 +56,35 @@ class Pool:
         # Since when each thread has been at its job, by `time.monotonic`.
         self.began: dict[int, float] = {}
         self._lock = threading.Lock()
-        self._jobs: deque[_Job] = deque()
-        self._idle: list[threading.Lock] = []
-        self._sleepers: deque[threading.Lock] = deque()
+        self._seats: dict[int, _Seat] = {}  # by thread
+        self._idle: list[_Seat] = []
+        # New jobs, and threads whose wait is over, in their order.
+        self._ready: deque[_Job | _Seat] = deque()
+        self._running: dict[_Seat, float] = {}  # each with when it was let go, oldest first
+        self._most = 1
+        self._watched = False
+        self._starting: asyncio.AbstractEventLoop | None = None
         self._mail: dict[asyncio.AbstractEventLoop, list[Callable[[], object]]] = {}
-        # Whether a thread is on its way to the jobs, and whether a sleeper is waking.
-        self._seeking = self._waking = False
 
     def run(self, function: Callable[..., T], *args: Any) -> asyncio.Future[T]:
         """Like `asyncio.to_thread`."""
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._jobs.append((future, contextvars.copy_context(), function, args))
-        if not self._seeking:
-            self._seek()
+        self._queue((future, contextvars.copy_context(), function, args))
         return future
+
+    def wait(self, loop: asyncio.AbstractEventLoop, start: Callable[[Wake], object]) -> None:
+        """Have the loop call `start(wake)`, and block this thread until `wake` has been called."""
+        if (seat := self._seats.get(threading.get_ident())) is None:  # a thread of the user's
+            self.post(loop, partial(start, (seat := _Seat()).bell.release))
+        else:
+            with self._lock:
+                self._running.pop(seat, None)  # first, since it may be woken at once
+            try:
+                self.post(loop, partial(start, partial(self._queue, seat)))
+            finally:
+                with self._lock:
+                    self._let_go()
+        seat.bell.acquire()
 
     def post(self, loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> None:
         """Like `loop.call_soon_threadsafe`."""
@@ -66,24 +100,8 @@ class Pool:
             self._mail.pop(loop, None)
             raise
 
-    def wake(self, bell: threading.Lock) -> None:
-        """End a thread's `sleep` on that lock, in its turn."""
-        with self._lock:
-            if self._waking:
-                self._sleepers.append(bell)
-                return
-            self._waking = True
-        bell.release()
-
-    def sleep(self, bell: threading.Lock) -> None:
-        bell.acquire()
-        with self._lock:
-            self._waking = bool(self._sleepers)
-            if self._waking:
-                self._sleepers.popleft().release()
-
     def _collect(self, loop: asyncio.AbstractEventLoop, steps: int) -> None:
-        if steps and (self._jobs or self._sleepers):
+        if steps and self._ready:
             loop.call_later(GATHER_SECONDS, self._collect, loop, steps - 1)
             return
         with self._lock:
@@ -91,39 +109,75 @@ class Pool:
         for callback in mail:
             callback()
 
-    def _seek(self) -> None:
-        with self._lock:
-            if self._seeking or not self._jobs:
-                return
-            self._seeking = True
-            if self._idle:
-                self._idle.pop().release()
-                return
-        try:
-            threading.Thread(target=self._serve, name="plain", daemon=True).start()
-        except RuntimeError:  # the system allows no more, so the jobs wait for those there are
-            self._seeking = False
+    def _queue(self, work: _Job | _Seat) -> None:
+        """On the loop. The threads start once it has queued all that it has for them."""
+        self._ready.append(work)
+        if (loop := asyncio.get_running_loop()) is not self._starting:
+            self._starting = loop
+            loop.call_soon(self._start)
 
-    def _serve(self) -> None:
-        bell, me = threading.Lock(), threading.get_ident()
-        bell.acquire()
-        self._seeking = False
+    def _start(self) -> None:
+        self._starting = None
+        with self._lock:
+            self._let_go()
+            if self._ready and not self._watched:
+                self._watched = True
+                _thread.start_new_thread(self._watch, ())
+
+    def _let_go(self) -> None:
+        while self._ready and len(self._running) < self._most:
+            if not isinstance(seat := self._ready[0], _Seat):
+                if not self._idle and not self._add_thread():
+                    return
+                job, seat = seat, self._idle.pop()
+                seat.job = job
+            self._ready.popleft()
+            self._running[seat] = time.monotonic()
+            seat.bell.release()
+
+    def _add_thread(self) -> bool:
+        seat = _Seat()
+        try:  # `threading` would wait for it to start
+            _thread.start_new_thread(self._serve, (seat,))
+        except RuntimeError:  # the system allows no more, so the jobs wait for those there are
+            return False
+        self._idle.append(seat)
+        return True
+
+    def _watch(self) -> None:
         while True:
+            began, cpu_seconds = time.monotonic(), time.process_time()
+            time.sleep(LOOK_SECONDS)
             with self._lock:
-                if (job := self._jobs.popleft() if self._jobs else None) is None:
-                    self._idle.append(bell)
-            if job:
-                self._seek()
-                self.began[me] = time.monotonic()
-                _do(*job)
-                del self.began[me], job
-                continue
-            if not bell.acquire(timeout=IDLE_SECONDS):
+                if not self._ready:
+                    self._watched = False
+                    return
+                now, last = time.monotonic(), next(reversed(self._running.values()), 0)
+                idle = time.process_time() - cpu_seconds < IDLE_SHARE * (now - began)
+                if idle or now - last > STUCK_SECONDS:
+                    self._most = 2 * len(self._running) or 1
+                else:
+                    self._most = self._most * 3 // 4 or 1
+                self._let_go()
+
+    def _serve(self, seat: _Seat) -> None:
+        self._seats[me := threading.get_ident()] = seat
+        while True:
+            if not seat.bell.acquire(timeout=IDLE_SECONDS):
                 with self._lock:
-                    if not bell.acquire(blocking=False):
-                        self._idle.remove(bell)
+                    if not seat.bell.acquire(blocking=False):
+                        self._idle.remove(seat)
+                        del self._seats[me]
                         return
-            self._seeking = False
+            assert seat.job
+            self.began[me] = time.monotonic()
+            _do(*seat.job)
+            del self.began[me]
+            with self._lock:
+                seat.job = None
+                self._running.pop(seat, None)
+                self._idle.append(seat)  # last, so that it takes the next job without sleeping
+                self._let_go()
 
 
 def _do(

@@ -9,10 +9,9 @@ import inspect
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import copy_context
-from functools import partial
 from typing import Any, TypeVar
 
-from phaseboard.tools.pool import POOL
+from phaseboard.tools.pool import POOL, Wake
 
 T = TypeVar("T")
 
@@ -47,20 +46,19 @@ async def on_loop(start: Callable[..., Awaitable[T]], *args: Any) -> T:
     """Await `start(*args)` on the event loop, from wherever the caller runs."""
     if (loop := _played.loop) is None:
         return await start(*args)
-    bell, awaited = threading.Lock(), list[asyncio.Future[T]]()
-    bell.acquire()
+    awaited: list[asyncio.Future[T]] = []
 
-    def begin() -> None:
+    def begin(wake: Wake) -> None:
         future: asyncio.Future[T]
         try:
             future = asyncio.ensure_future(start(*args))
         except Exception as error:
             (future := loop.create_future()).set_exception(error)
         awaited.append(future)
-        future.add_done_callback(lambda _: POOL.wake(bell))
+        future.add_done_callback(lambda _: wake())
 
-    POOL.post(loop, partial(copy_context().run, begin))
-    POOL.sleep(bell)
+    context = copy_context()
+    POOL.wait(loop, lambda wake: context.run(begin, wake))
     return awaited[0].result()
 
 
