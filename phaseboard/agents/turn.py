@@ -16,7 +16,6 @@ from phaseboard.blackboard.records import Commit, Controls, event_list
 from phaseboard.contracts.errors import Error, first_cause
 from phaseboard.contracts.interrupts import Interrupt, Wait
 from phaseboard.contracts.redaction import start_noting_secrets
-from phaseboard.contracts.sealing import Seal
 from phaseboard.engine.app import Assignment
 from phaseboard.phases import routing
 from phaseboard.phases.case import Case
@@ -95,7 +94,7 @@ class Turn:
         """Each turn is a task of its own, whose messages name its case and hide its secrets."""
         structlog.contextvars.bind_contextvars(case=self.case.key)
         start_noting_secrets()
-        self.tools.use(Seal).choose()
+        self._toolbox.seal.choose()
 
     async def start(self) -> Route | None:
         """All that comes before the agent. A route, or an interrupt, ends the turn without it."""

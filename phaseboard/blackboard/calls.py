@@ -65,9 +65,9 @@ decode_record = msgspec.json.Decoder(Record).decode
 
 def visit_prefix(case_key: str, case: CaseHash) -> str:
     """What the keys of the calls of this visit to the phase start with."""
-    if not case.lap:  # a run that began in Redis format 1 keeps that format's keys
+    if not (lap := case.lap):  # a run that began in Redis format 1 keeps that format's keys
         return f"{case_key}/{case.run}/{case.visit}/"
-    return f"{case_key}/{case.run}/{case.phase}/{case.lap}/"
+    return f"{case_key}/{case.run}/{case.phase}/{lap}/"
 
 
 def tool_of(key: str, prefix: str) -> str:

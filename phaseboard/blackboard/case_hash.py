@@ -1,7 +1,7 @@
 """A case as Redis holds it. Apart from the Lua scripts, only this module names its fields."""
 
 from collections.abc import Container
-from typing import Generic, Self, TypeVar, cast
+from typing import Generic, Self, TypeVar
 
 from phaseboard.contracts.statuses import Status
 
@@ -26,7 +26,7 @@ class _Text(Generic[Text]):
         self.name = name
 
     def __get__(self, case: "CaseHash", _: object) -> Text:
-        return cast(Text, case.fields.get(self.name, ""))
+        return case.fields.get(self.name, "")  # type: ignore[return-value]
 
     def __set__(self, case: "CaseHash", value: Text) -> None:
         case.fields[self.name] = value

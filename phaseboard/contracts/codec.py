@@ -79,6 +79,8 @@ class Codec(Generic[T]):
 
     def dump(self, value: T) -> str:
         """The JSON to store, with its secrets sealed."""
+        if not self.has_secrets:
+            return masked(self._write(value).decode())
         tokens: set[str] = set()
         # A token that came in as text must not be opened when this is read.
         return masked(self._write(value, tokens).decode(), but=tokens)

@@ -6,6 +6,7 @@ whitelist, input contract, state gate, check gate, authority gate, run, output c
 import asyncio
 from collections.abc import Awaitable, Callable, Container, Coroutine
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Generic, TypeVar, overload
 
 import msgspec
@@ -66,11 +67,11 @@ class Tools:
         self._case, self._toolbox, self._journal = case, toolbox, journal
         self._switched_off, self._substitute = switched_off, substitute
         self._loop = asyncio.get_running_loop()
-        self._whitelist = case.approved_tools
-        self._lanes = Lanes()
+        self._whitelist = _names(case.stored.approved_tools) or case.approved_tools
+        self._lanes = Lanes(journal.lock)
         # From here on they are the engine's own.
         self.tries = Tries(toolbox, journal)
-        self.settler = Settler(toolbox, journal, self.tries, switched_off)
+        self._settler: Settler | None = None
         self.accounts = Accounts(journal)
         self._in_flight: list[str] = []
         self._unawaited: list[str] = []
@@ -81,6 +82,13 @@ class Tools:
     def approved(self) -> list[Tool[Any, Any]]:
         """The tools that may be called in this phase."""
         return [self._toolbox.tools[name] for name in self._whitelist]
+
+    @property
+    def settler(self) -> Settler:
+        """Most turns have no open call, and need none."""
+        with self._journal.lock:
+            self._settler = self._settler or Settler(self.tries, self._switched_off)
+        return self._settler
 
     @property
     def in_flight(self) -> int:
@@ -291,17 +299,18 @@ class Tools:
         return tool.name if tool.is_gated else key
 
     async def _write(self, tool: Tool[Any, Any], call: Call, key: str) -> Any:
-        journal, settler = self._journal, self.settler
+        journal = self._journal
         record, passed = journal.get(key), list[str]()
         if record.state not in ("new", "asked"):
             judging.require_same(tool, call, record)
             if record.state != "done":
-                await settler.settle(tool, key, may_run=True)
+                await self.settler.settle(tool, key, may_run=True)
             if (record := journal.get(key)).state == "done":
                 return tool.outputs.load(record.output)
-        if (refusal := settler.refusals.pop(key, None)) and judging.is_same(tool, call, record):
-            raise refusal
         if journal.records:
+            refusal = self.settler.refusals.pop(key, None)
+            if refusal and judging.is_same(tool, call, record):
+                raise refusal
             self.accounts.require_not_undone()
             if not record.tries:
                 await self.accounts.require_repeated(tool)
@@ -317,7 +326,9 @@ class Tools:
         except (Exception, Wait, Undo):
             unsafe = not (tool.idempotent or tool.finder or journal.unread)
             if unsafe and (record := journal.get(key)).state == "begun":
-                await settler.settle(tool, key, may_run=False)  # which waits, or parks the case
+                await self.settler.settle(
+                    tool, key, may_run=False
+                )  # which waits, or parks the case
             raise
 
     async def _settle_failed(self, tool: Tool[Any, Any], key: str) -> None:
@@ -337,3 +348,8 @@ class Tools:
     async def _settle(self, tool: Tool[Any, Any], key: str) -> None:
         if self._journal.get(key).state in OPEN:
             await self.settler.settle(tool, key, may_run=True)
+
+
+@lru_cache(maxsize=256)
+def _names(whitelist: str) -> tuple[str, ...]:
+    return tuple(msgspec.json.decode(whitelist or "[]"))

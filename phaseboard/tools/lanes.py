@@ -1,5 +1,7 @@
 """Lets one call at a time through each lane, oldest first, on the loop or on a thread."""
 
+from __future__ import annotations
+
 import asyncio
 import threading
 from collections import deque
@@ -11,17 +13,18 @@ from phaseboard.tools.threads import on_loop
 
 
 class Lanes:
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
+    def __init__(self, lock: threading.RLock) -> None:
+        self._lock = lock
         # A lane that is in use, with those who wait for it.
-        self._waiting: dict[str, deque[Future[None]]] = {}
+        self._waiting: dict[str, deque[Future[None]] | None] = {}
 
     async def enter(self, lane: str) -> None:
         with self._lock:
             if lane not in self._waiting:
-                self._waiting[lane] = deque()
+                self._waiting[lane] = None
                 return
-            self._waiting[lane].append(turn := Future[None]())
+            waiting = self._waiting[lane] = self._waiting[lane] or deque()
+            waiting.append(turn := Future[None]())
         try:
             await on_loop(asyncio.wrap_future, turn)
         except BaseException:

@@ -26,8 +26,9 @@ _Job = tuple[asyncio.Future[Any], contextvars.Context, Callable[..., Any], tuple
 
 # A thread that has had nothing to do for this long ends.
 IDLE_SECONDS = 30
-# While other threads are due to run, what one asks of the loop waits in steps of this, so often.
-GATHER_SECONDS, GATHER_STEPS = 0.002, 50
+# While other threads are due to run, what one asks of the loop waits in steps of this: so often,
+# or until there is this much. More would only take more threads.
+GATHER_SECONDS, GATHER_STEPS, GATHER_MOST = 0.005, 20, 128
 
 
 # How often it looks at whether the threads that run are blocked. They are if the process has used
@@ -58,7 +59,7 @@ class Pool:
         self._lock = threading.Lock()
         self._seats: dict[int, _Seat] = {}  # by thread
         self._idle: list[_Seat] = []
-        # New jobs, and threads whose wait is over, in their order.
+        # Threads whose wait is over, and then new jobs, which would take threads of their own.
         self._ready: deque[_Job | _Seat] = deque()
         self._running: dict[_Seat, float] = {}  # each with when it was let go, oldest first
         self._most = 1
@@ -101,7 +102,7 @@ class Pool:
             raise
 
     def _collect(self, loop: asyncio.AbstractEventLoop, steps: int) -> None:
-        if steps and self._ready:
+        if steps and self._ready and len(self._mail[loop]) < GATHER_MOST:
             loop.call_later(GATHER_SECONDS, self._collect, loop, steps - 1)
             return
         with self._lock:
@@ -111,7 +112,11 @@ class Pool:
 
     def _queue(self, work: _Job | _Seat) -> None:
         """On the loop. The threads start once it has queued all that it has for them."""
-        self._ready.append(work)
+        with self._lock:
+            if isinstance(work, _Seat):
+                self._ready.appendleft(work)
+            else:
+                self._ready.append(work)
         if (loop := asyncio.get_running_loop()) is not self._starting:
             self._starting = loop
             loop.call_soon(self._start)

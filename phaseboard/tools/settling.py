@@ -14,23 +14,19 @@ from phaseboard.contracts.rules import Violation
 from phaseboard.tools import gates
 from phaseboard.tools.adoption import done_event, not_done
 from phaseboard.tools.call import Call
-from phaseboard.tools.journal import Journal
 from phaseboard.tools.judging import can_run
 from phaseboard.tools.ledger import Again
 from phaseboard.tools.refusals import refusal_event
 from phaseboard.tools.threads import on_loop
 from phaseboard.tools.tool import Tool
-from phaseboard.tools.toolbox import Toolbox
 from phaseboard.tools.tries import Tries, alive_until_ms, cause_of
 
 _CAUSES = {"lost": "its worker stopped", "running": "it is still running"}
 
 
 class Settler:
-    def __init__(
-        self, toolbox: Toolbox, journal: Journal, tries: Tries, switched_off: Container[str]
-    ) -> None:
-        self._toolbox, self._journal, self._tries = toolbox, journal, tries
+    def __init__(self, tries: Tries, switched_off: Container[str]) -> None:
+        self._toolbox, self._journal, self._tries = tries.toolbox, tries.journal, tries
         self._switched_off = switched_off
         # What a tool said when it was run for the agent, which the agent is told if it repeats.
         self.refusals: dict[str, Refused] = {}

@@ -9,6 +9,7 @@ import inspect
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import copy_context
+from functools import partial
 from typing import Any, TypeVar
 
 from phaseboard.tools.pool import POOL, Wake
@@ -42,10 +43,15 @@ def is_played_here() -> bool:
     return _played.loop is not None
 
 
-async def on_loop(start: Callable[..., Awaitable[T]], *args: Any) -> T:
-    """Await `start(*args)` on the event loop, from wherever the caller runs."""
-    if (loop := _played.loop) is None:
-        return await start(*args)
+def on_loop(start: Callable[..., Awaitable[T]], *args: Any) -> Awaitable[T]:
+    """`start(*args)`, to be awaited on the event loop from wherever the caller runs."""
+    loop = _played.loop
+    return start(*args) if loop is None else _cross(loop, start, args)
+
+
+async def _cross(
+    loop: asyncio.AbstractEventLoop, start: Callable[..., Awaitable[T]], args: tuple[Any, ...]
+) -> T:
     awaited: list[asyncio.Future[T]] = []
 
     def begin(wake: Wake) -> None:
@@ -73,7 +79,4 @@ def as_async(function: Callable[..., Any]) -> Callable[..., Awaitable[Any]]:
         result = function(*args) if _played.loop else await POOL.run(function, *args)
         return await on_loop(lambda: result) if inspect.isawaitable(result) else result
 
-    def already_async(*args: Any) -> Awaitable[Any]:
-        return on_loop(function, *args) if _played.loop else function(*args)
-
-    return already_async if is_async(function) else plain
+    return partial(on_loop, function) if is_async(function) else plain

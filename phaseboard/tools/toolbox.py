@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from phaseboard.blackboard.batching import Batcher
 from phaseboard.blackboard.board import Blackboard
 from phaseboard.contracts.errors import Outage
+from phaseboard.contracts.sealing import Seal
 from phaseboard.tools import local
 from phaseboard.tools.call import Call, Resources
 from phaseboard.tools.ledger import Ledger
@@ -48,6 +49,10 @@ class Toolbox:
     @cached_property
     def board(self) -> Blackboard:
         return self.resources.use(Blackboard)
+
+    @cached_property
+    def seal(self) -> Seal:
+        return self.resources.use(Seal)
 
     @cached_property
     def start_ms(self) -> dict[str, int]:

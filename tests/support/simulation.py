@@ -138,13 +138,13 @@ class Lock:
 class Pool:
     """Stands in for the threads of plain agents and tools."""
 
-    sleep, wake = staticmethod(Lock.acquire), staticmethod(Lock.release)
-
     def run(self, function, *args):
         return asyncio.get_running_loop().run_in_executor(None, copy_context().run, function, *args)
 
-    def post(self, loop, callback):
-        loop.call_soon(callback)
+    def wait(self, loop, start):
+        (bell := Lock()).acquire()
+        loop.call_soon(start, bell.release)
+        bell.acquire()
 
 
 class Simulation:
@@ -169,7 +169,6 @@ class Simulation:
             (time, "sleep", _for_our_threads(self.block, time.sleep)),
             (secrets, "token_hex", lambda size: pick.randbytes(size).hex()),
             (secrets, "randbelow", pick.randrange),
-            (threads, "threading", SimpleNamespace(**vars(threading) | {"Lock": Lock})),
             (threads, "POOL", Pool()),
             (concurrent.futures.Future, "result", _wait_for_result),
             (link, "_script", _on_our_clock),
