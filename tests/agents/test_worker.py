@@ -83,10 +83,11 @@ def outlast_a_lease(board, case):
 def test_a_tool_that_blocks_is_named_and_its_cases_are_claimed_a_few_at_a_time(open_board):
     ran = []
 
-    @tool(idempotent=True)
+    # It needs no row in the ledger, so a slow database cannot put off the blocking.
+    @tool(read_only=True)
     async def post(args: Sum, call) -> Sum:
         time.sleep(0.06)
-        ran.append(call.key)
+        ran.append(call.case.key)
         return args
 
     board = open_board(small_app(post))

@@ -14,9 +14,12 @@ from phaseboard.tools.timeouts import TimedOut, Timeouts
 def test_threads_that_block_do_not_hold_up_the_others(busy_loop):
     together = threading.Barrier(200)
 
+    async def visit_loop():
+        await on_loop(asyncio.sleep, 0)
+
     def agent(loop, number):
         together.wait(30)
-        play_here(on_loop(asyncio.sleep, 0), loop)
+        play_here(visit_loop(), loop)
         together.wait(30)
         return number
 
