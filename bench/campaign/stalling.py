@@ -27,6 +27,7 @@ class StallingToolbox:
 
     async def run(self, tool, call):
         order_id, way = call.case.id, self._way
+        call.start_by_ms = 0  # it stalls just after the engine has seen that it is in time
         if way == "cancelled":
             taken = await self._load.cancel(order_id)
             if not (taken and await self._load.outcome(order_id) == "cancelled"):

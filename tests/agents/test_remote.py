@@ -113,7 +113,7 @@ def test_a_call_whose_api_process_stalls_is_not_run_again(remote_agents):
         stalled = pool.submit(remote_agents.agent.call_tool, lease, "refund", SMALL)
         remote_agents.board.wait(remote_agents.books.entered.wait())
         try:
-            remote_agents.board.advance(seconds=31)
+            remote_agents.board.advance(seconds=46)  # its timeout, and half a lease
             assert remote_agents.agent.claim() is None
             case.expect(status="parked", reason="outcome_unknown")
         finally:
