@@ -16,7 +16,7 @@ from phaseboard.blackboard.case_hash import CaseHash
 from phaseboard.blackboard.records import Entry
 from phaseboard.blackboard.tables import AuditRow, PartitionRow
 from phaseboard.contracts.events import AnyEvent
-from phaseboard.storage import rows
+from phaseboard.storage import appending, rows
 
 decode_entries = msgspec.json.Decoder(list[Entry]).decode
 
@@ -41,7 +41,7 @@ def append(
         sealed = seal(secret, mac)
         added.append(AuditRow(partition, seq, key, text.decode(), mac))
     head.seq, head.mac = seq, sealed
-    rows.insert(conn, tables.audit, added)
+    appending.append(conn, tables.audit, added)
     rows.upsert(conn, tables.partitions, [head])
 
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from phaseboard.blackboard import calls
 from phaseboard.blackboard.tables import DiscrepancyRow, LedgerRow, discrepancies, ledger
 from phaseboard.contracts.events import Discrepancy
-from phaseboard.storage import rows
+from phaseboard.storage import appending, rows
 
 MESSAGES = {
     "unaccounted": "{tool} was begun, and the case ended without knowing. It may have had effect.",
@@ -42,7 +42,7 @@ def close_ledgers(
         LedgerRow(key, known + 1, "closed", calls.run_prefix(key, run), "{}")
         for key, (run, known) in sorted(ended.items())
     ]
-    for key in sorted(ended.keys() - rows.insert_new(conn, ledger, last)):
+    for key in sorted(ended.keys() - appending.append_new(conn, ledger, last)):
         run, known = ended[key]
         calls.add_rows(conn, key, [("closed", calls.run_prefix(key, run), calls.Record())])
         unaccounted: dict[str, str] = {}

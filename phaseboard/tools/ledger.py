@@ -14,7 +14,7 @@ from phaseboard.blackboard.calls import Record
 from phaseboard.blackboard.records import as_text
 from phaseboard.blackboard.tables import LedgerKind, LedgerRow
 from phaseboard.contracts.interrupts import Interrupt
-from phaseboard.storage import rows
+from phaseboard.storage import appending, rows
 from phaseboard.tools import reports, spending
 from phaseboard.tools.reports import Report
 
@@ -100,7 +100,7 @@ def insert(conn: sa.Connection, additions: Sequence[Addition]) -> bool:
         addition.number = counts[book] = counts.get(book, book.known) + 1
     # In key order, so that two workers with the same cases cannot deadlock.
     wanted = sorted((addition.row() for addition in additions), key=lambda row: row.key)
-    written = rows.insert_counted(conn, tables.ledger, wanted)
+    written = appending.append_new(conn, tables.ledger, wanted)
     if len(written) == len(wanted):
         return True
     taken = Counter(row.key for row in wanted) - Counter(written)
