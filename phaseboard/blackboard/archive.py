@@ -75,9 +75,9 @@ class Archive:
         async with self._turn:
             copied, goal = 0, None
             while True:
-                position, end, pages = await self._pass(SLACK_MS if roughly and not goal else 0)
+                position, end, pages = await self._pass(SLACK_MS if roughly else 0)
                 copied, goal = copied + pages, goal or _order(end)
-                if _order(position) >= goal:
+                if not pages or _order(position) >= goal:
                     return copied
 
     async def _pass(self, slack_ms: int) -> tuple[str, str, int]:

@@ -322,8 +322,9 @@ local function flush()
     -- The id holds the time, so that a Redis which lost its tail never issues an id again.
     local ms, sequence = string.match(meta.last, "(%d+)-(%d+)")
     local id = tonumber(ms) < now and now_text .. "-0" or string.format("%s-%d", ms, sequence + 1)
-    write("XADD", prefix .. "log", id, "entries", cjson.encode({ now, entries }))
-    write("HSET", meta_key, "last", id)
+    local page, logged = cjson.encode({ now, entries }), meta.logged or 0 -- in bytes, so far
+    write("XADD", prefix .. "log", id, "entries", page, "after", logged)
+    write("HSET", meta_key, "last", id, "logged", logged + #page)
     if #finished > 0 then
       write("XADD", prefix .. "finished", id, "keys", table.concat(finished, "\n"))
     end

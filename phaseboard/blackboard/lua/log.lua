@@ -1,5 +1,6 @@
 -- Reads about args.bytes of the log after args.position, which is where the archive stands.
--- While over args.busy cases move, reads nothing until the archive is args.slack_ms behind.
+-- While over args.busy cases move, reads nothing until there is that much, or the archive is
+-- args.slack_ms behind.
 -- Returns "read", or "unknown" if this Redis never wrote that position or lost what followed it;
 -- then the last position read, the log's end, how far it is trimmed, and the pages.
 local log_key, position = prefix .. "log", args.position
@@ -20,7 +21,8 @@ end
 
 if args.slack_ms > 0 and position ~= meta.last and busy() then
   local oldest = call("XRANGE", log_key, "(" .. position, "+", "COUNT", 1)[1]
-  if oldest and now - string.match(oldest[1], "%d+") < args.slack_ms then
+  if oldest and now - string.match(oldest[1], "%d+") < args.slack_ms
+    and (meta.logged or 0) - (oldest[2][4] or 0) < args.bytes then
     return answer("read", position, position, meta.trimmed, {})
   end
 end
