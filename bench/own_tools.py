@@ -7,8 +7,10 @@ harness's `own_workflow.py`. Needs what bench/compare.py does, unless you pass -
 import argparse
 import json
 import os
+import statistics
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import uvloop
@@ -58,6 +60,20 @@ def run_ours(options, variant, flag):
         return measured
 
 
+def run_round(options, variant):
+    """Cases a second, for Restate and for each flag."""
+    runs = {flag: partial(run_ours, options, variant, flag) for flag in options.flags}
+    if not options.alone:
+        rival = partial(compare.run_peer, "restate", options.harness, options.repeats, variant)
+        runs = {"Restate": rival} | runs
+    rates = {}
+    for name, run in runs.items():
+        measured = run()
+        print(json.dumps({"steps": VARIANTS[variant], "of": name} | measured), flush=True)
+        rates[name] = measured["orders_per_s"]
+    return rates
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
@@ -67,6 +83,7 @@ def main():
     add("--flags", nargs="+", choices=FLAGS, default=list(FLAGS))
     add("--cases", type=int, default=4000, help="in each run")
     add("--repeats", type=int, default=3)
+    add("--rounds", type=int, default=3, help="the engines take turns, since machines drift")
     add("--alone", action="store_true", help="leave Restate out")
     options = parser.parse_args()
     options.harness = options.harness.resolve()
@@ -75,15 +92,14 @@ def main():
     if not options.alone:
         os.environ["PATH"] = compare.install(options.peers_home.resolve(), ["restate"])
     for variant in options.variants:
-        rival = None
-        if not options.alone:
-            rival = compare.run_peer("restate", options.harness, options.repeats, variant)
-            print(json.dumps({"steps": VARIANTS[variant], "engine": "Restate"} | rival), flush=True)
-        for flag in options.flags:
-            ours = run_ours(options, variant, flag)
-            ratio = rival and round(ours["orders_per_s"] / rival["orders_per_s"], 2)
-            said = {"steps": VARIANTS[variant], "tools": flag, "against_restate": ratio}
-            print(json.dumps(said | ours), flush=True)
+        rounds = [run_round(options, variant) for _ in range(options.rounds)]
+        for name in rounds[0]:
+            said = {"steps": VARIANTS[variant], "median_of": name}
+            said["orders_per_s"] = round(statistics.median(each[name] for each in rounds))
+            if not options.alone:
+                ratios = [round(each[name] / each["Restate"], 2) for each in rounds]
+                said |= {"against_restate": round(statistics.median(ratios), 2), "rounds": ratios}
+            print(json.dumps(said), flush=True)
 
 
 if __name__ == "__main__":
