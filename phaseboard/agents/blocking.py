@@ -94,10 +94,12 @@ class ClaimBudget:
 class BlockingWatch:
     """Looks at the event loop's thread from another, and names the function that it stands in.
 
-    Make it on the loop's thread. It looks only while `active` is set, so calls pay nothing.
+    Make it on the loop's thread. It looks only while `active` is set and the loop `is_late`,
+    since a look costs as much as there are threads.
     """
 
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: App, is_late: Callable[[], bool]) -> None:
+        self._is_late = is_late
         self.active = threading.Event()
         self._names = {_code_of(function): name for name, function in _functions(app)}
         self._loop_thread = threading.get_ident()
@@ -111,7 +113,7 @@ class BlockingWatch:
             time.sleep(SAMPLE_SECONDS)
             if (now := time.monotonic()) > period_end:
                 samples, period_end = Counter(), now + PERIOD_SECONDS
-            frame = self._innermost()
+            frame = self._innermost() if self._is_late() else None
             if frame and frame is last:
                 samples[name := self._names[frame.f_code]] += 1
                 if samples[name] >= SAMPLES_TO_WARN and now >= self._warned.get(name, 0):

@@ -14,7 +14,7 @@ from threading import Thread
 
 import structlog
 
-from phaseboard.agents.blocking import BlockingWatch, ClaimBudget
+from phaseboard.agents.blocking import JITTER_SECONDS, BlockingWatch, ClaimBudget
 from phaseboard.agents.leases import HeldTurn, Patience, renewing
 from phaseboard.agents.turn import Turn
 from phaseboard.blackboard import opening
@@ -74,7 +74,9 @@ class Worker:
 
     async def run(self, stop: asyncio.Event) -> None:
         """Work until `stop` is set. Then start no call, and wait for those under way."""
-        watch = BlockingWatch(self._engine.app)
+        watch = BlockingWatch(
+            self._engine.app, lambda: time.monotonic() > self._tick_due + JITTER_SECONDS
+        )
         context = contextvars.copy_context()
         Thread(target=context.run, args=[watch.run], name="blocking", daemon=True).start()
         with closing(watch), renewing(self._engine.board.config, self._renew_leases):

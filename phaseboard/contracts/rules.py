@@ -4,7 +4,6 @@ import hashlib
 import inspect
 import traceback
 from collections.abc import Callable, Iterable, Sequence
-from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -34,8 +33,6 @@ _ENGINE = (
     "phaseboard.engine.",
     "phaseboard.evals.",
 )
-# The line of a plain agent, whose calls are served on another thread.
-CALLER: ContextVar[str | None] = ContextVar("caller", default=None)
 
 
 class Violation(Refused):
@@ -63,7 +60,7 @@ class Violation(Refused):
         self.rule = rule
         self.input_hash = hashlib.sha256(as_json(subject)).hexdigest()[:16]
         self.expected = expected
-        self.line = calling_line() or CALLER.get() or _line_of(test) or "the engine"
+        self.line = calling_line() or _line_of(test) or "the engine"
 
     def __str__(self) -> str:
         where = f"contract {self.contract}, rule {self.rule}, input {self.input_hash}"

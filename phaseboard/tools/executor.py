@@ -18,7 +18,7 @@ from phaseboard.blackboard.calls import OPEN, Record
 from phaseboard.blackboard.records import as_text
 from phaseboard.contracts.errors import Error, Refused
 from phaseboard.contracts.interrupts import Interrupt, Park, Undo, Wait
-from phaseboard.contracts.rules import CALLER, Violation, calling_line
+from phaseboard.contracts.rules import Violation
 from phaseboard.phases.case import Case
 from phaseboard.tools import gates, judging, reads, spending
 from phaseboard.tools.accounting import Accounts
@@ -130,7 +130,6 @@ class Tools:
     def call_sync(self, tool: Any, args: Any, /) -> Any:
         """`call`, for an agent that is a plain function."""
         self._require_thread()
-        CALLER.set(calling_line())
         return play_here(self.call(tool, args), self._loop)
 
     def done(

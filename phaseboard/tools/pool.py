@@ -12,6 +12,7 @@ import _thread
 import asyncio
 import contextvars
 import os
+import sys
 import threading
 import time
 from collections import deque
@@ -29,11 +30,11 @@ IDLE_SECONDS = 30
 # While other threads are due to run, what one asks of the loop waits in steps of this: so often,
 # or until there is this much. More would only take more threads.
 GATHER_SECONDS, GATHER_STEPS, GATHER_MOST = 0.005, 20, 128
-
-
+# With fewer running at once, the cores would idle while a quick tool waits for its database.
+LEAST_RUNNING = 3
 # How often it looks at whether the threads that run are blocked. They are if the process has used
 # less than this share of a core, or if none has made way for that long.
-LOOK_SECONDS, IDLE_SHARE, STUCK_SECONDS = 0.005, 0.1, 0.05
+LOOK_SECONDS, IDLE_SHARE, STUCK_SECONDS = 0.01, 0.1, 0.05
 
 
 class _Seat:
@@ -62,7 +63,7 @@ class Pool:
         # Threads whose wait is over, and then new jobs, which would take threads of their own.
         self._ready: deque[_Job | _Seat] = deque()
         self._running: dict[_Seat, float] = {}  # each with when it was let go, oldest first
-        self._most = 1
+        self._most = LEAST_RUNNING
         self._watched = False
         self._starting: asyncio.AbstractEventLoop | None = None
         self._mail: dict[asyncio.AbstractEventLoop, list[Callable[[], object]]] = {}
@@ -150,22 +151,25 @@ class Pool:
         return True
 
     def _watch(self) -> None:
+        now, cpu_seconds = time.monotonic(), time.process_time()
         while True:
-            began, cpu_seconds = time.monotonic(), time.process_time()
             time.sleep(LOOK_SECONDS)
             with self._lock:
                 if not self._ready:
                     self._watched = False
                     return
-                now, last = time.monotonic(), next(reversed(self._running.values()), 0)
-                idle = time.process_time() - cpu_seconds < IDLE_SHARE * (now - began)
-                if idle or now - last > STUCK_SECONDS:
-                    self._most = 2 * len(self._running) or 1
-                else:
-                    self._most = self._most * 3 // 4 or 1
+                began, now = now, time.monotonic()
+                cpu_before, cpu_seconds = cpu_seconds, time.process_time()
+                idle = cpu_seconds - cpu_before < IDLE_SHARE * (now - began)
+                stuck = now - next(reversed(self._running.values()), 0) > STUCK_SECONDS
+                most = 2 * len(self._running) if idle or stuck else self._most * 3 // 4
+                self._most = max(most, LEAST_RUNNING)
                 self._let_go()
 
     def _serve(self, seat: _Seat) -> None:
+        if sys.platform == "linux":
+            with suppress(OSError):  # or it would take the core from its waker, who has the GIL
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         self._seats[me := threading.get_ident()] = seat
         while True:
             if not seat.bell.acquire(timeout=IDLE_SECONDS):
