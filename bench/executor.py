@@ -2,8 +2,8 @@
 
 python bench/executor.py [--calls 5000]
 
-Each call is the first of a fresh turn, and is timed in CPU time. The write to Redis that comes
-before a call to another system is not counted: these tools are read-only or local.
+Each call is the first of a fresh turn, and is timed in CPU time. The turns are dry runs, so
+writing the ledger is not counted.
 """
 
 import argparse
@@ -40,7 +40,7 @@ async def computed(line: Line) -> dict[str, int]:
 
 
 def gated(fresh, right):
-    made = tool(local=True)(echo)
+    made = tool(echo)
     made.require(lambda line: line.units > 0)
     made.state_gate(fresh)
     made.check_gate(right)
@@ -53,8 +53,10 @@ async def added_us(subject, calls: int) -> float:
     workflow = Workflow("bench", input=Line, phases=phases)
     toolbox, line = Toolbox({"echo": subject}, Resources({})), Line(sku="MUG", units=2)
     fields = {"current_phase": "work", "run": "1", "visit": "1", "approved_tools": '["echo"]'}
-    cases = [Case(workflow, f"bench/{n}", CaseHash(dict(fields)), 0) for n in range(calls)]
-    turns = [Tools(case, toolbox, Journal(case, None)) for case in cases]
+    cases = [
+        Case(workflow, f"bench/{n}", CaseHash(dict(fields)), 0, dry_run=True) for n in range(calls)
+    ]
+    turns = [Tools(case, toolbox, Journal(case, None, toolbox.tools)) for case in cases]
     gc.collect()
     began = time.process_time()
     for number, turn in enumerate(turns):
@@ -71,7 +73,7 @@ async def main(calls: int) -> None:
     for name, subject in {
         "read-only": tool(read_only=True)(echo),
         "deterministic, cached": tool(deterministic=True)(echo),
-        "with effects": tool(local=True)(echo),
+        "with effects": tool(echo),
         "with effects, a rule, three async gates": gated(holds, computed),
         "the same with plain gates (a thread each)": gated(lambda _: True, lambda _: {"units": 2}),
     }.items():
