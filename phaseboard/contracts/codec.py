@@ -7,7 +7,7 @@ validated value is read with all the validators that leave it as it is, and with
 import base64
 import dataclasses
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -63,11 +63,13 @@ class Codec(Generic[T]):
         """
         value: T
         if not self._is_simple and isinstance(given, self._own_class):
-            return self.restate(_bounded(self._write(given)))
+            return self._copy(given, checked=True)
         text = _bounded(to_json(given, round_trip=True))
+        if _MASK in text and isinstance(given, self._own_class):
+            return self._copy(given, checked=True)
         if (not self._is_simple or _MASK in text) and self._holds_objects(given):
             mixed = self._mixed_validator.validate_python(self._prepared(given))
-            return self._read(_bounded(self._write(mixed)), checked=False)
+            return self._copy(mixed, checked=False)
         value = self._validator.validate_json(text)
         if self.has_secrets:
             note_secrets(value)
@@ -119,6 +121,12 @@ class Codec(Generic[T]):
     def has_sets(self) -> bool:
         """Whether the type declares a set, whose order differs from process to process."""
         return any(node["type"] in ("set", "frozenset") for node in self._nodes)
+
+    def _copy(self, value: Any, *, checked: bool) -> T:
+        copy = self._read(text := _bounded(self._write(value)), checked=checked)
+        if _MASK in text and _count_secrets(copy) < _count_secrets(value):
+            raise ValueError("A secret would turn into asterisks. Declare its field as SecretStr.")
+        return copy
 
     def _read(self, text: str | bytes, *, checked: bool) -> T:
         value: T
@@ -182,11 +190,8 @@ class Codec(Generic[T]):
 
     def _holds_objects(self, given: object) -> bool:
         """Whether it has a secret or a validated instance, which JSON would not carry whole."""
-        if isinstance(given, (*SECRETS, *self._classes)):
-            return True
-        parts = parts_of(given)
-        inside = parts.values() if isinstance(parts, Mapping) else parts or ()
-        return any(map(self._holds_objects, inside))
+        found = isinstance(given, (*SECRETS, *self._classes))
+        return found or any(map(self._holds_objects, values_in(given)))
 
     def _prepared(self, given: object) -> object:
         """With the models of other types as data, as JSON would have made them."""
@@ -320,6 +325,15 @@ def parts_of(given: Any) -> Any:
     if dataclasses.is_dataclass(given):
         return {field.name: getattr(given, field.name) for field in dataclasses.fields(given)}
     return None
+
+
+def values_in(given: Any) -> Iterable[Any]:
+    parts = parts_of(given)
+    return parts.values() if isinstance(parts, dict) else parts or ()
+
+
+def _count_secrets(value: object) -> int:
+    return 1 if isinstance(value, SECRETS) else sum(map(_count_secrets, values_in(value)))
 
 
 def _keeping_instances(node: Node) -> Any:

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeAlias, TypedDict, TypeVar, Unpack, get_args
 from pydantic import BaseModel
 from pydantic_core import from_json, to_json
 
-from phaseboard.contracts.codec import Codec, codec_of, parts_of
+from phaseboard.contracts.codec import Codec, codec_of, values_in
 from phaseboard.contracts.declarations import Declaration
 from phaseboard.contracts.errors import Misconfigured
 from phaseboard.contracts.rules import Rule, Verdict, field_names, leaves, name_of, require_plain
@@ -368,9 +368,7 @@ def batch_tool(
 
 def _has_set(value: object) -> bool:
     """A set's order differs from process to process, and a key must not."""
-    parts = parts_of(value)
-    inside = parts.values() if isinstance(parts, dict) else parts or ()
-    return isinstance(value, set | frozenset) or any(map(_has_set, inside))
+    return isinstance(value, set | frozenset) or any(map(_has_set, values_in(value)))
 
 
 def _takes_call(function: Callable[..., Any]) -> bool:

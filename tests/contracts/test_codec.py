@@ -3,7 +3,7 @@ import random
 from contextvars import Context
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import Annotated
+from typing import Annotated, Any
 
 import pytest
 from pydantic import (
@@ -142,7 +142,31 @@ def test_a_secret_is_refused_where_plain_text_is_declared():
 
     with pytest.raises(ValueError, match="valid string"):
         Codec(Note).check({"text": SecretStr(IBAN)})
-    assert Codec(Note).check({"text": MASK}).text == MASK
+
+
+class Loose(BaseModel):
+    text: str = ""
+    extra: dict[str, Any] = {}
+
+
+class Holder(BaseModel):
+    inner: Loose
+    iban: SecretStr | None = None
+
+
+@pytest.mark.parametrize("kind", [Loose, Holder])
+@pytest.mark.parametrize("made", [dict, Loose])
+def test_asterisks_stay_text_and_no_secret_turns_into_them(kind, made):
+    def check(**fields):
+        if kind is Loose:
+            return Codec(Loose).check(made(**fields))
+        return Codec(Holder).check({"inner": made(**fields), "iban": SecretStr(IBAN)}).inner
+
+    fields = {"text": f"{MASK} URGENT {MASK}", "extra": {"rule": MASK}}
+    assert check(**fields) == Loose(**fields)
+    for hidden in (SecretStr(IBAN), [Payment(cents=5, iban=IBAN)]):
+        with pytest.raises(ValueError, match="Declare its field as SecretStr"):
+            check(extra={"key": hidden})
 
 
 def test_validators_that_change_nothing_stored_still_run_on_reading():
