@@ -192,18 +192,12 @@ class Database:
 
 def execute(conn: sa.Connection, statement: str, *parameters: str) -> list[Any]:
     """Run SQL text straight on the driver. SQLAlchemy's own path costs more than most take."""
-    with on_driver(conn, statement) as driver:
+    dbapi, driver = conn.dialect.loaded_dbapi, conn.connection.driver_connection
+    assert driver
+    try:
         cursor = driver.execute(statement, parameters)
         answered = cursor.description if conn.dialect.name == "sqlite" else cursor.pgresult.nfields
         return list(cursor.fetchall()) if answered else []
-
-
-@contextmanager
-def on_driver(conn: sa.Connection, statement: str) -> Iterator[Any]:
-    """The driver's own connection. Its errors are raised as SQLAlchemy would raise them."""
-    dbapi = conn.dialect.loaded_dbapi
-    try:
-        yield conn.connection.driver_connection
     except dbapi.Error as error:
         if lost := conn.dialect.is_disconnect(error, conn.connection, None):
             conn.invalidate()

@@ -1,4 +1,4 @@
-"""Rows are stored alike whether there are few or enough for COPY."""
+"""Rows are stored alike whatever they hold, and however many they are."""
 
 import pytest
 import sqlalchemy as sa
@@ -7,14 +7,14 @@ from phaseboard.blackboard.tables import LedgerRow, ledger
 from phaseboard.storage import appending, rows
 from phaseboard.storage.database import Database
 
-AWKWARD = '\\N\t"é\\\\"\r\n\\.\n🙂'
+AWKWARD = 'NULL, {"é\\"}\t\r\n%s 🙂 '
 
 
-@pytest.mark.parametrize("count", [3, 2 * appending.COPY_ROWS])
-def test_taken_keys_are_skipped_and_the_transaction_goes_on(database_url, count):
-    made = [LedgerRow(f"w/{n:03}", 1, "try", "", f"{n}{AWKWARD}") for n in range(4 * count)]
+@pytest.mark.parametrize(("count", "text"), [(1, ""), (2, ""), (40, AWKWARD), (3, "a\x1fb")])
+def test_values_stay_whole_and_taken_keys_are_skipped(database_url, count, text):
+    made = [LedgerRow(f"w/{n:03}", n, "try", "", text) for n in range(4 * count)]
     first, free, third, last = (made[n * count : (n + 1) * count] for n in range(4))
-    rival = LedgerRow(first[1].key, 1, "fence", "", "{}")
+    rival = LedgerRow(first[0].key, 0, "fence", "", "{}")
 
     def write(conn):
         ledger.create(conn)
