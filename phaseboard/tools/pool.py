@@ -16,10 +16,12 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
+
+import psutil
 
 T = TypeVar("T")
 Wake = Callable[[], object]
@@ -32,9 +34,10 @@ IDLE_SECONDS = 30
 GATHER_SECONDS, GATHER_STEPS, GATHER_MOST = 0.005, 20, 128
 # With fewer running at once, the cores would idle while a quick tool waits for its database.
 LEAST_RUNNING = 3
-# How often it looks at whether the threads that run are blocked. They are if the process has used
-# less than this share of a core, or if none has made way for that long.
-LOOK_SECONDS, IDLE_SHARE, STUCK_SECONDS = 0.01, 0.1, 0.05
+# How often it looks at whether the threads that run are blocked. They are if none has made way for
+# that long, or if the process has used less than a share of a core. That share is small while the
+# machine is busy, since the threads may then be waiting for a core.
+LOOK_SECONDS, STUCK_SECONDS, BLOCKED_SHARE, BLOCKED_SHARE_IF_BUSY = 0.01, 0.05, 0.7, 0.1
 
 
 class _Seat:
@@ -127,8 +130,9 @@ class Pool:
         with self._lock:
             self._let_go()
             if self._ready and not self._watched:
-                self._watched = True
-                _thread.start_new_thread(self._watch, ())
+                with suppress(RuntimeError):  # the system allows no more, so the next job tries
+                    _thread.start_new_thread(self._watch, ())
+                    self._watched = True
 
     def _let_go(self) -> None:
         while self._ready and len(self._running) < self._most:
@@ -151,18 +155,13 @@ class Pool:
         return True
 
     def _watch(self) -> None:
-        now, cpu_seconds = time.monotonic(), time.process_time()
-        while True:
-            time.sleep(LOOK_SECONDS)
+        for blocked in _blocked_spells():
             with self._lock:
                 if not self._ready:
                     self._watched = False
                     return
-                began, now = now, time.monotonic()
-                cpu_before, cpu_seconds = cpu_seconds, time.process_time()
-                idle = cpu_seconds - cpu_before < IDLE_SHARE * (now - began)
-                stuck = now - next(reversed(self._running.values()), 0) > STUCK_SECONDS
-                most = 2 * len(self._running) if idle or stuck else self._most * 3 // 4
+                stuck = time.monotonic() - next(reversed(self._running.values()), 0) > STUCK_SECONDS
+                most = 2 * len(self._running) if blocked or stuck else self._most * 3 // 4
                 self._most = max(most, LEAST_RUNNING)
                 self._let_go()
 
@@ -187,6 +186,26 @@ class Pool:
                 self._running.pop(seat, None)
                 self._idle.append(seat)  # last, so that it takes the next job without sleeping
                 self._let_go()
+
+
+def _blocked_spells() -> Iterator[bool]:
+    """Sleeps from look to look, and says whether the process was mostly blocked meanwhile."""
+    clocks = time.monotonic, time.process_time, _idle_seconds
+    before = [clock() for clock in clocks]
+    while True:
+        time.sleep(LOOK_SECONDS)
+        now = [clock() for clock in clocks]
+        passed, used, idle = (new - old for new, old in zip(now, before, strict=True))
+        yield used < passed * (BLOCKED_SHARE if idle > passed / 2 else BLOCKED_SHARE_IF_BUSY)
+        before = now
+
+
+def _idle_seconds() -> float:
+    """Of all the machine's cores."""
+    try:
+        return float(psutil.cpu_times().idle)
+    except OSError:  # a sandbox hides them, or the process has no file descriptor left
+        return time.monotonic()
 
 
 def _do(

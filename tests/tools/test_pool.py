@@ -2,9 +2,11 @@
 
 import asyncio
 import threading
+import time
 
 import pytest
 
+from phaseboard.tools import pool
 from phaseboard.tools.pool import POOL
 from phaseboard.tools.threads import on_loop, play_here
 from phaseboard.tools.timeouts import TimedOut, Timeouts
@@ -31,6 +33,25 @@ def test_threads_that_block_do_not_hold_up_the_others(busy_loop):
         return await agents
 
     assert asyncio.run(run()) == list(range(200))
+
+
+def test_more_threads_run_while_the_process_and_the_machine_have_time_to_spare(monkeypatch):
+    running, peaks = set(), []
+    monkeypatch.setattr(time, "process_time", lambda: time.monotonic() / 4)
+    monkeypatch.setattr(pool, "_idle_seconds", time.monotonic)
+    monkeypatch.setattr(pool, "STUCK_SECONDS", 1000)
+
+    def request(number):
+        running.add(number)
+        peaks.append(len(running))
+        time.sleep(0.03)
+        running.remove(number)
+
+    async def run():
+        await asyncio.gather(*(POOL.run(request, number) for number in range(300)))
+
+    asyncio.run(run())
+    assert max(peaks) > 2 * pool.LEAST_RUNNING
 
 
 def test_a_shared_timer_ends_only_what_is_due_and_lets_other_cancels_through():
