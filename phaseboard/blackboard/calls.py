@@ -51,6 +51,8 @@ class Record(msgspec.Struct, omit_defaults=True, frozen=True, gc=False):
     ahead: str = ""
     # For a call that this run inherited, the key that it had.
     key: str = ""
+    # In the row of an outcome that an approver gave: when.
+    said_ms: int = 0
     # For what an agent remembers: the calls that were made to produce it.
     covers: tuple[str, ...] = ()
 

@@ -29,10 +29,11 @@ def resolve(
     data: Data = None,
 ) -> None:
     """`phaseboard show` names the call. One that did not happen may be made again."""
+    given, hint = output, ""
     try:
         given = json.loads(output, parse_float=str) if output else output
     except ValueError:
-        given = output
+        hint = " (--output is not JSON, and was read as text)"
     with connect(data) as client:
         workflow = workflow or default_workflow(data)
         try:
@@ -40,7 +41,7 @@ def resolve(
                 id, happened=happened, output=given, key=key, note=note, workflow=workflow
             )
         except Invalid as error:  # The command did run: what it said was refused.
-            raise Conflict(error.code, error.message) from None
+            raise Conflict(error.code, error.message + hint) from None
     say(f"The call of {id} {'happened' if happened else 'did not happen'}.")
 
 

@@ -22,6 +22,8 @@ from phaseboard.tools.call import Call
 MAX_SIGNAL_BYTES = 100_000
 # Every claim of a case carries the signals that it has yet to handle.
 MAX_UNHANDLED_BYTES = 5_000_000
+# A second "it did not happen" within this time is taken for the same one, sent twice.
+REPEAT_MS = 10_000
 
 
 @operation(MANAGE)
@@ -112,7 +114,10 @@ async def resolve_case(
     if len(unknown) > 1:
         unknown = _unknown(case) or unknown
     if not unknown:
-        message = f"The {workflow} {case_id} has no {'such ' if key else ''}unknown outcome."
+        message = (
+            f"The {workflow} {case_id} has no {'such ' if key else ''}unknown outcome: "
+            f"it is {case.status} in '{case.current_phase}'."
+        )
         raise Conflict("nothing_unknown", message)
     if len(unknown) > 1:
         message = (
@@ -262,7 +267,9 @@ def _resolve(
 ) -> None:
     _require_no_news(conn, case, call)
     happened = output is not None
-    outcome = Record(output=output or "", try_id=record.try_id)
+    if not happened:
+        _require_no_repeat(conn, case, call, outbox.now_ms)
+    outcome = Record(output=output or "", try_id=record.try_id, said_ms=outbox.now_ms)
     calls.add_rows(conn, case.key, [("done" if happened else "not_done", call, outcome)])
     if record.spends and not happened:
         spending.give_back(conn, [call])
@@ -279,6 +286,17 @@ def _require_no_news(conn: sa.Connection, case: Case, call: str) -> None:
     news = calls.rows_after(conn, case.key, case.stored.ledger)
     if any(row.call == call and row.kind in ("done", "not_done", "excused") for row in news):
         raise Conflict("already_resolved", "That has just been settled. Look at the case again.")
+
+
+def _require_no_repeat(conn: sa.Connection, case: Case, call: str, now_ms: int) -> None:
+    """The try that the first one allowed may have failed at once, and nobody has looked into it."""
+    said = (calls.decode_record(row.detail) for row in calls.rows_of_call(conn, case.key, call))
+    if any(abs(now_ms - each.said_ms) < REPEAT_MS for each in said):
+        message = (
+            "That was said a moment ago. The call has been tried again since, and that try may "
+            f"have happened. Find out, and answer after {REPEAT_MS // 1000} seconds."
+        )
+        raise Conflict("already_resolved", message)
 
 
 def _unless_ended_otherwise(case: Case) -> Case:
