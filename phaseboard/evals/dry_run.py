@@ -28,6 +28,7 @@ from phaseboard.engine.app import Assignment
 from phaseboard.engine.engine import Engine
 from phaseboard.phases.case import Case
 from phaseboard.tools.call import Call
+from phaseboard.tools.threads import on_loop
 from phaseboard.tools.tool import Gate, Tool
 from phaseboard.tools.toolbox import Toolbox
 
@@ -149,7 +150,7 @@ class _StandIns:
             raise Wait(_UNKNOWN)
 
         stand_in = copy.copy(tool)
-        stand_in.run, stand_in.normalizers = run, []
+        stand_in.start, stand_in.runs_on, stand_in.normalizers = run, on_loop, []
         # Its output must not reach the cache, nor its call a lookup or a limit.
         stand_in.idempotent, stand_in.batch, stand_in.deterministic = True, False, False
         stand_in.local, stand_in.finder, stand_in.spendings = False, None, []

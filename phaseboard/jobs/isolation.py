@@ -42,7 +42,7 @@ async def run(job: RunningJob) -> Json:
     call = Call(tool.arguments.load(record.arguments), case, record.key or key, engine.resources)
     try:
         with _limits(tool):
-            output = gates.check_output(tool, call, await tool.run(call))
+            output = gates.check_output(tool, call, await tool.runs_on(tool.start, call))
             text = tool.outputs.dump(output)
     except MemoryError:
         raise Error("out_of_memory", f"It needed more than its {tool.memory_mb} MB.") from None

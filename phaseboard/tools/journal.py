@@ -49,6 +49,8 @@ class Journal:
         # The calls whose tries are under way, and those whose outcomes the ledger lacks.
         self.trying: set[str] = set()
         self.untold: set[str] = set()
+        # The calls whose tries wait for their rows, each with its record before and after.
+        self.beginning: dict[str, tuple[Record, Record]] = {}
         # How many additions to the ledger are on their way.
         self.adding = 0
         # The turn has made its last commit, or is making it.
@@ -71,12 +73,12 @@ class Journal:
         """A commit must never count a row without the record that goes with it."""
         with self.lock:
             self.known, self.is_current = addition.number, True
-            if addition.kind == "try":
-                self.put(addition.call, addition.record)
-                self.trying.add(addition.call)
-            else:
+            if addition.kind != "try":
                 self.untold.discard(addition.call)
                 self._changed.add(addition.call)
+            elif self.get(addition.call).try_id != addition.record.try_id:  # see `never_began`
+                self.put(addition.call, addition.record)
+                self.trying.add(addition.call)
 
     def present(self) -> list[PresentCall]:
         """The calls with effects of this visit to the phase."""
@@ -114,8 +116,20 @@ class Journal:
         with self.lock:
             self.closed = True
             self.unread |= self.adding > 0
+            for key in list(self.beginning):
+                self.never_began(key)
             for key in self.trying:
                 self.put(key, replace(self.records[key], alive="running"))
+
+    def never_began(self, key: str) -> None:
+        """Should its row be there after all, the next turn knows by the try's id that none ran."""
+        with self.lock:
+            if records := self.beginning.pop(key, None):
+                before, begun = records
+                self.trying.discard(key)
+                self.put(key, replace(before, try_id=begun.try_id, spends=begun.spends))
+                if before.state not in OPEN:
+                    self.untold.add(key)
 
     def take_changes(self, kind: CommitKind) -> tuple[CaseHash, list[Event]]:
         """What a commit of that kind must store, and log."""

@@ -68,15 +68,16 @@ async def _cross(
     return awaited[0].result()
 
 
+async def on_thread(function: Callable[..., Any], *args: Any) -> Any:
+    """`function(*args)`, on the caller's own thread if it has one."""
+    result = function(*args) if _played.loop else await POOL.run(function, *args)
+    return await on_loop(lambda: result) if inspect.isawaitable(result) else result
+
+
 def is_async(function: Callable[..., Any]) -> bool:
     return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
 
 
 def as_async(function: Callable[..., Any]) -> Callable[..., Awaitable[Any]]:
     """Any function as one to await."""
-
-    async def plain(*args: Any) -> Any:
-        result = function(*args) if _played.loop else await POOL.run(function, *args)
-        return await on_loop(lambda: result) if inspect.isawaitable(result) else result
-
-    return partial(on_loop, function) if is_async(function) else plain
+    return partial(on_loop if is_async(function) else on_thread, function)

@@ -20,7 +20,7 @@ from phaseboard.contracts.sealing import masked
 from phaseboard.tools.call import Call
 from phaseboard.tools.limits import Limit
 from phaseboard.tools.pacing import Pace
-from phaseboard.tools.threads import as_async
+from phaseboard.tools.threads import as_async, is_async, on_loop, on_thread
 
 Args = TypeVar("Args", bound=BaseModel)
 Output = TypeVar("Output")
@@ -69,7 +69,7 @@ class Gate:
 
     @classmethod
     def of(cls, function: Callable[..., Any], observe: bool = False) -> "Gate":
-        return cls(name_of(function), function, _taking_call(function), observe)
+        return cls(name_of(function), function, _taking_call(function, as_async(function)), observe)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -129,7 +129,9 @@ class Tool(Generic[Args, Output]):
             isinstance(leaf, str) and leaf == "float"
             for leaf in leaves(self.input.__pydantic_core_schema__)
         )
-        self.run = as_async(self.function) if self.batch else _taking_call(self.function)
+        # Calls the function, here and now, with what it takes of a call or a batch.
+        self.start = self.function if self.batch else _taking_call(self.function, self.function)
+        self.runs_on = on_loop if is_async(self.function) else on_thread
         self.normalizers: list[Callable[[Any], Any]] = []
         self.input_rules: list[Rule] = []
         self.output_rules: list[Rule] = []
@@ -377,8 +379,7 @@ def _takes_call(function: Callable[..., Any]) -> bool:
     return any(each.default is each.empty or each.name == "call" for each in second)
 
 
-def _taking_call(function: Callable[..., Any]) -> Callable[[Any], Awaitable[Any]]:
-    run = as_async(function)
+def _taking_call(function: Callable[..., Any], run: Callable[..., Any]) -> Callable[[Any], Any]:
     if _takes_call(function):
         return lambda call: run(call.args, call)
     return lambda call: run(call.args)

@@ -1,7 +1,7 @@
 """A process's tools, and how each is run: alone, in a batch, or from the cache."""
 
 import asyncio
-from collections.abc import Awaitable, Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Coroutine, Mapping
 from datetime import timedelta
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -37,7 +37,7 @@ class Toolbox:
         self.plain = {name for name, tool in tools.items() if not is_async(tool.function)}
         self.local = {name for name, tool in tools.items() if tool.local}
         self._batchers = {
-            name: Batcher[Call, Any](partial(self._run_batch, tool))
+            name: Batcher[Call, Any](partial(self._in_time, tool))
             for name, tool in tools.items()
             if tool.batch
         }
@@ -74,12 +74,12 @@ class Toolbox:
     def run(self, tool: Tool[Any, Any], call: Call) -> Awaitable[Any]:
         if tool.batch:
             return on_loop(self._batchers[tool.name], call)
-        if self._is_late(call):
-            return _too_late(tool)
         if not is_played_here():
             return self._in_time(tool, call)
         # Nothing can interrupt the agent's own thread, so its turn keeps the time.
-        return _run(tool, call) if tool.name in self.plain else on_loop(self._in_time, tool, call)
+        if tool.name in self.plain:
+            return self._run(tool, call)
+        return on_loop(self._in_time, tool, call)
 
     def in_background(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         self.background.add(task := asyncio.create_task(work))
@@ -115,30 +115,29 @@ class Toolbox:
             if part in vars(self):  # it has been made
                 getattr(self, part).close()
 
-    def _is_late(self, call: Call) -> bool:
-        return bool(call.start_by_ms) and self.board.now_ms() > call.start_by_ms
-
-    async def _run_batch(self, tool: Tool[Any, Any], calls: list[Call]) -> Sequence[Any]:
-        late = {id(call) for call in calls if self._is_late(call)}
-        timely = [call for call in calls if id(call) not in late]
-        outcomes: Sequence[Any] = await self._in_time(tool, timely) if timely else []
-        if not late or len(outcomes) != len(timely):
-            return outcomes
-        rest = iter(outcomes)
-        return [_not_started(tool) if id(call) in late else next(rest) for call in calls]
-
     async def _in_time(self, tool: Tool[Any, Any], work: Call | list[Call]) -> Any:
         if tool.name not in self.plain or tool.read_only or tool.local:
-            running = _run(tool, work)
+            running = self._run(tool, work)
         else:  # a thread cannot be stopped, so its calls keep hold of it
-            thread = asyncio.ensure_future(tool.run(work))
-            for call in work if isinstance(work, list) else [work]:
+            thread = asyncio.ensure_future(self._run(tool, work))
+            for call in _calls(work):
                 call.thread = thread
             running = asyncio.shield(thread)
         try:
             return await self._timeouts[tool.name].within(running)
         except TimedOut:
             raise timed_out(tool) from None
+
+    def _run(self, tool: Tool[Any, Any], work: Call | list[Call]) -> Awaitable[Any]:
+        return _run_local(tool, work) if tool.local else tool.runs_on(self._start, tool, work)
+
+    def _start(self, tool: Tool[Any, Any], work: Call | list[Call]) -> Any:
+        """The last step before the function, so that no queue lies between it and this check."""
+        for call in _calls(work):
+            if call.start_by_ms and self.board.now_ms() > call.start_by_ms:
+                held = f"{tool.name} was held up for so long that its try may have been given up."
+                raise Outage("held_up", held, sent=False)
+        return tool.start(work)
 
 
 def timed_out(tool: Tool[Any, Any]) -> Exception:
@@ -147,19 +146,10 @@ def timed_out(tool: Tool[Any, Any]) -> Exception:
     return Outage("database_busy", message) if tool.local else TimeoutError(message)
 
 
-def _not_started(tool: Tool[Any, Any]) -> Outage:
-    message = f"{tool.name} was held up for so long that its try may have been given up."
-    return Outage("held_up", message, sent=False)
-
-
-async def _too_late(tool: Tool[Any, Any]) -> None:
-    raise _not_started(tool)
-
-
-def _run(tool: Tool[Any, Any], work: Call | list[Call]) -> Awaitable[Any]:
-    return _run_local(tool, work) if tool.local else tool.run(work)
+def _calls(work: Call | list[Call]) -> list[Call]:
+    return work if isinstance(work, list) else [work]
 
 
 async def _run_local(tool: Tool[Any, Any], work: Call | list[Call]) -> Any:
-    with local.riding(work if isinstance(work, list) else [work]):
-        return await tool.run(work)
+    with local.riding(_calls(work)):
+        return await tool.runs_on(tool.start, work)

@@ -147,7 +147,11 @@ class Tries:
                 journal.untold.add(key)
                 journal.put(key, record, event)
         if closed:
-            await on_loop(self._report, tool, key, record)
+            try:
+                await on_loop(self._report, tool, key, record)
+            finally:
+                with journal.lock:
+                    journal.trying.discard(key)
             raise TurnOver
         if tell:
             await self._add(Addition(journal, outcome_of(record), key, record))
@@ -172,21 +176,21 @@ class Tries:
 
     async def _begin(self, tool: Tool[Any, Any], key: str, before: Record, begun: Record) -> None:
         journal = self.journal
+        with journal.lock:
+            journal.beginning[key] = before, begun
         try:
             reason = await self._add(Addition(journal, "try", key, begun))
         except BaseException:
-            # Should the row be there after all, the next turn knows by its id that nothing ran.
-            with journal.lock:
-                journal.trying.discard(key)
-                journal.put(key, replace(before, try_id=begun.try_id, spends=begun.spends))
-                if before.state not in OPEN:
-                    journal.untold.add(key)
+            journal.never_began(key)
             raise
+        with journal.lock:  # from here on, a turn that closes takes the try to be running
+            journal.beginning.pop(key, None)
+            closed = journal.closed
         if reason:
             raise approval.ask(journal, key, before, reason, tool.approval_expires)
-        if journal.closed and before.state not in OPEN:
+        if closed and before.state not in OPEN:
             await self.conclude(tool, key, not_done(begun), None, tell=True)
-        elif journal.closed:
+        elif closed:
             await self.conclude(tool, key, replace(begun, alive=""), None, tell=False)
 
     async def _add(self, addition: Addition) -> str | None:

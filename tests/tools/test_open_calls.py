@@ -4,6 +4,8 @@ import asyncio
 import threading
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
+from unittest.mock import AsyncMock
 
 import pytest
 import sqlalchemy as sa
@@ -11,6 +13,7 @@ import sqlalchemy as sa
 from phaseboard import (
     PARK,
     App,
+    Call,
     Database,
     Final,
     Outage,
@@ -19,6 +22,7 @@ from phaseboard import (
     Refused,
     Wait,
     Workflow,
+    batch_tool,
     tool,
 )
 from phaseboard.blackboard import tables
@@ -26,6 +30,7 @@ from phaseboard.contracts.errors import Conflict, Forbidden, Invalid
 from phaseboard.engine.access import Caller
 from phaseboard.engine.calls import dismiss_discrepancy, list_discrepancies
 from phaseboard.engine.interventions import cancel_case, resolve_case, retry_case
+from phaseboard.tools.pool import POOL
 from tests.support.audits import found
 from tests.support.board_faults import claim, copy_redis, expire_leases, lose_redis, play
 from tests.support.servers import eventually
@@ -462,3 +467,94 @@ def test_a_tool_does_not_start_once_its_try_may_have_been_given_up(open_board, m
     assert bank.tries == 0
     board.settle()
     assert (case.phase, bank.amounts, discrepancies(board)) == ("ok", [7], [])
+
+
+@pytest.mark.parametrize("batch", [False, True])
+def test_a_plain_tool_does_not_start_after_a_long_wait_for_its_thread(
+    open_board, monkeypatch, batch
+):
+    bank, paid, run = Bank(), [], POOL.run
+
+    def pay(args: Sum) -> Sum:
+        paid.append(args.amount)
+        return args
+
+    def pay_all(calls: list[Call[Sum]]) -> list[Sum | BaseException]:
+        return [pay(call.args) for call in calls]
+
+    async def queued(*args):
+        monkeypatch.undo()
+        await bank.stall()
+        return await run(*args)
+
+    timeout = timedelta(seconds=10)
+    made = batch_tool(idempotent=True, timeout=timeout)(pay_all) if batch else tool(pay)
+    board = open_board(small_app(made))
+    case = board.submit(SEVEN)
+    monkeypatch.setattr(POOL, "run", queued)
+    thaw(board, bank, freeze(board, bank))
+    assert paid == []
+    board.settle()
+    assert (case.phase, paid) == ("ok", [7])
+
+
+def test_a_try_whose_row_outlasted_its_turn_is_not_taken_for_a_crashed_one(open_board, monkeypatch):
+    bank, verdicts = Bank(idempotent=True), [True]
+    bank.pay.state_gate(lambda _: bool(verdicts) and verdicts.pop())
+    board = open_board(
+        small_app(bank.pay, act=lambda case, tools: tools.call_sync(bank.pay, SEVEN), attempts=2)
+    )
+    case, write = board.submit(SEVEN), board.engine.database.write
+
+    async def slow_reply(*args):
+        monkeypatch.undo()
+        written = await write(*args)
+        await bank.stall()
+        return written
+
+    async def time_out(turn):
+        task = asyncio.create_task(turn.play(turn.assignment.act))
+        await bank.stalled.wait()
+        turn.overdue = task.cancel()
+        return await task
+
+    [turn] = claim(board, "worker")
+    monkeypatch.setattr(board.engine.database, "write", slow_reply)
+    assert board.wait(time_out(turn)) == "committed"
+    monkeypatch.setattr(board.engine.toolbox.ledger, "report", AsyncMock())  # it comes too late
+    board.loop.call_soon_threadsafe(bank.go_on.set)
+    eventually(lambda: not turn.tools.in_flight)
+    board.settle()
+    assert (case.phase, bank.tries, discrepancies(board), found(board)) == ("bad", 0, [], [])
+
+
+def test_a_stop_does_not_wait_for_a_call_that_has_ended_and_reported(open_board):
+    release = threading.Event()
+
+    @tool(timeout=timedelta(seconds=0.05))
+    def pay(args: Sum) -> Sum:
+        release.wait(60)
+        return args
+
+    board = open_board(small_app(pay))
+    board.submit(SEVEN)
+    [turn] = claim(board, "worker")
+    play(board, turn)
+    assert turn.tools.in_flight
+    release.set()
+    eventually(lambda: not turn.tools.in_flight)
+
+
+@pytest.mark.parametrize("how", ["resolve", "retry"])
+def test_an_answer_that_is_sent_twice_allows_one_more_try(open_board, how):
+    bank = Bank()
+    bank.after += [ConnectionResetError(), ConnectionResetError()]
+    board = open_board(small_app(bank.pay, attempts=3))
+    case = board.run(SEVEN)
+    say_no = partial(case.resolve, False) if how == "resolve" else case.retry
+    say_no().expect(reason="outcome_unknown")
+    with pytest.raises(Conflict, match="a moment ago"):
+        say_no()
+    assert bank.tries == 2
+    board.advance(seconds=10)
+    say_no().expect("ok")
