@@ -219,8 +219,9 @@ def _require_approver(caller: Caller, to: str) -> None:
 
 
 async def _resume(engine: Engine, caller: Caller, case: Case) -> None:
-    unknown = _unknown(case)
-    diverged = case.reason is not None and case.reason.code == "diverged"
+    code = case.reason and case.reason.code
+    # Whoever retries for another reason, such as a deadline, says nothing about a call.
+    unknown, diverged = _unknown(case) if code == "outcome_unknown" else {}, code == "diverged"
     if unknown or diverged:
         what = (
             "an unknown outcome, which says that it did not happen"

@@ -558,3 +558,14 @@ def test_an_answer_that_is_sent_twice_allows_one_more_try(open_board, how):
     assert bank.tries == 2
     board.advance(seconds=10)
     say_no().expect("ok")
+
+
+def test_a_retry_for_a_deadline_does_not_say_that_a_call_did_not_happen(open_board):
+    bank = Bank()
+    bank.after.append(ConnectionResetError())
+    board = open_board(small_app(bank.pay, deadline=timedelta(hours=1), on_deadline=PARK))
+    case = board.run(SEVEN).expect(reason="outcome_unknown")
+    board.advance(hours=2)
+    case.cancel().expect(status="parked", reason="deadline")
+    case.retry().expect(status="parked", reason="outcome_unknown")
+    assert (bank.amounts, case.events("call_resolved")) == ([7], [])
