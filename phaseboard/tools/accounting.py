@@ -35,8 +35,7 @@ class Accounts:
 
     def require_not_undone(self) -> None:
         """Before a new call. The undo that Redis lost would be adopted, and so never undo it."""
-        case = self._journal.case
-        undone = any("undoing" in record.ahead for record in self._journal.records.values())
+        case, undone = self._journal.case, self._journal.lost_an_undo()
         if undone and case.current_phase not in (undoing := case.workflow.undo_phases):
             message = "The case had already been given up, in steps that Redis lost."
             if case.workflow.steps[case.current_phase].undo in undoing:

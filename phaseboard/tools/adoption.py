@@ -4,7 +4,7 @@ import msgspec
 from msgspec.structs import replace
 
 from phaseboard.blackboard import calls
-from phaseboard.blackboard.calls import OPEN, Record
+from phaseboard.blackboard.calls import OPEN, CallState, Record
 from phaseboard.blackboard.tables import LedgerRow
 from phaseboard.contracts.events import CallSettled, ToolCall
 from phaseboard.tools.journal import Journal
@@ -65,13 +65,13 @@ def _adopt_try(journal: Journal, toolbox: Toolbox, key: str, record: Record) -> 
         return
     case, tool = journal.case, toolbox.tools.get(record.tool)
     phase, undoing = calls.phase_of(key, case.key), case.workflow.undo_phases
+    holds = not tool or tool.needs_undo
     if phase in undoing:  # what came before has been undone, if the case gets here again
         for earlier, other in list(journal.records.items()):
-            words = other.ahead.split()
-            if words and "undone" not in words and calls.phase_of(earlier, case.key) != phase:
-                words = ["undone", *(word for word in words if word != "unreached")]
-                journal.put(earlier, replace(other, ahead=" ".join(words)))
-    words = ["lost" if tool and not tool.needs_undo else "unreached"]
+            if other.ahead and calls.phase_of(earlier, case.key) != phase:
+                holds |= "lost" not in other.ahead  # in that call's place
+                _mark_undone(journal, earlier, True)
+    words = ["unreached" if holds else "lost"]
     words.append("undoing" if phase in undoing else "ahead")  # a cancel waits only for the second
     event = CallSettled(type="call_adopted", tool=record.tool, key=key)
     event["arguments"] = msgspec.Raw(record.arguments or "null")
@@ -89,9 +89,22 @@ def _adopt_outcome(journal: Journal, row: LedgerRow, record: Record, given: Reco
         )
     elif row.kind == "not_done":
         journal.put(key, not_done(record))
+        if "undoing" in record.ahead and not journal.lost_an_undo():
+            for earlier, other in list(journal.records.items()):
+                if "undone" in other.ahead:
+                    _mark_undone(journal, earlier, False)
     elif record.state in OPEN and record.try_id == given.try_id:
-        state = "begun" if record.state == "unknown" else record.state
+        # After a poll that failed, running the tool again is a new try.
+        state: CallState = "pending" if record.state == given.state == "pending" else "begun"
         journal.put(key, replace(record, state=state, alive=""))
+
+
+def _mark_undone(journal: Journal, key: str, undone: bool) -> None:
+    """A call that was lost holds its case, unless it needs no undoing or an undo's call does so."""
+    words = [word for word in journal.get(key).ahead.split() if word not in ("undone", "unreached")]
+    if undone or "lost" not in words:
+        words.insert(0, "undone" if undone else "unreached")
+    journal.put(key, replace(journal.get(key), ahead=" ".join(words)))
 
 
 def not_done(record: Record) -> Record:

@@ -98,6 +98,10 @@ class Journal:
             if self.get(key).arguments
         ]
 
+    def lost_an_undo(self) -> bool:
+        """Whether the case had made a call in an undo phase, in steps that Redis lost."""
+        return any("undoing" in record.ahead for record in self.records.values())
+
     def holds(self) -> str:
         """How its calls keep the case from moving: see lua/cases.lua."""
         words: set[str] = set()

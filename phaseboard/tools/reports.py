@@ -62,7 +62,8 @@ def _hear(conn: sa.Connection, outbox: Outbox, report: Report) -> None:
     if since and not (code and kind == "done"):
         outbox.note(key, ACTOR, said)
         return
-    calls.add_rows(conn, key, [(kind, call, Record(output=record.output, try_id=record.try_id))])
+    outcome = Record(record.state, output=record.output, try_id=record.try_id)
+    calls.add_rows(conn, key, [(kind, call, outcome)])
     if record.spends and kind == "done":
         spending.spend(conn, [wanted(call, record)], outbox.now_ms)
     elif record.spends and kind == "not_done":

@@ -6,8 +6,9 @@ from bench.campaign.mutations import MUTATIONS, mutated
 from tests.support.payouts.stage import Stage
 from tests.support.payouts.stories import Story, draw_story
 
-# In these, Redis is wound back at an awkward moment, or a worker thaws long after it lost its case.
-RARE = (36, 41, 133, 134, 136, 193)
+# In these, Redis is wound back at an awkward moment, a worker thaws long after it lost its case, a
+# poll fails late, or Redis loses an undo that did nothing.
+RARE = (36, 41, 133, 134, 136, 193, 81374, 81533)
 SEEDS = {"sqlite": (*range(1, 25), *RARE), "postgres": range(101, 111)}
 
 

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import pytest
 
-from phaseboard import PARK, App, Edge, Final, Phase, Undo, Wait, Workflow, tool
+from phaseboard import PARK, App, Edge, Final, Phase, Refused, Undo, Wait, Workflow, tool
 from phaseboard.contracts.errors import Conflict, Forbidden
 from phaseboard.engine.access import Caller
 from phaseboard.engine.calls import list_discrepancies
@@ -255,6 +255,46 @@ def test_a_replay_that_misses_a_call_is_put_before_a_person(open_board):
     board.settle()
     case.expect("choosing", reason="effect_stands").end().expect("bad").retry().expect("ok")
     assert (bank.amounts, len(case.events("call_adopted")), found(board)) == ([7], 1, [])
+
+
+@pytest.mark.parametrize("undo", ["did_nothing", "only_told"])
+def test_an_undo_that_was_lost_halfway_does_not_write_off_its_payment(open_board, undo):
+    bank, choices = Bank(), ["paying", "bad"]
+
+    @tool(needs_undo=False)
+    def tell(args: Sum) -> None:
+        if undo == "did_nothing":
+            raise Refused("closed", "The office is closed.")
+
+    ways = [Edge("paying", when=lambda result: result.memo == "paying"), "bad"]
+    phases = [
+        Phase("choosing", result=Sum, edges=ways, on_error=PARK),
+        Phase("paying", tools=[bank.pay], edges=["ok"], undo="undoing", on_error=PARK),
+        Phase("undoing", tools=[tell], edges=["bad"], on_error=PARK, attempts=1),
+        Final("ok"),
+        Final("bad", failed=True),
+    ]
+    app = App(Workflow("small", input=Sum, phases=phases))
+    app.agent("choosing", name="chooser")(lambda case, _: Sum(amount=0, memo=choices.pop(0)))
+
+    @app.agent("paying")
+    async def payer(case, tools):
+        await tools.call(bank.pay, case.input)
+        raise Undo("no_goods", "The goods are gone.")
+
+    @app.agent("undoing")
+    async def undoer(case, tools):
+        await tools.call(tell, case.input)
+        raise Wait("refund")
+
+    board = open_board(app)
+    case = board.run(SEVEN).expect(
+        "undoing", status="parked" if undo == "did_nothing" else "waiting"
+    )
+    lose_redis(board)
+    upkeep(board)
+    board.settle()
+    case.expect("choosing", reason="effect_stands")
 
 
 def test_a_case_that_ends_unaware_of_a_call_is_put_before_a_person(open_board):

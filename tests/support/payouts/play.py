@@ -28,7 +28,7 @@ from tests.support.payouts.tools import Wire
 from tests.support.promises import BrokenPromises, check_promises
 from tests.support.simulation import EPOCH
 
-REST_SECONDS, VISITS = 300, 25
+REST_SECONDS, VISITS = 300, 60
 # What the tools and the agent raise on purpose. Any other traceback is the engine's.
 EXPECTED = ("Careless", "ConnectionResetError", "TimeoutError", "Outage", "BoardLost")
 
