@@ -252,8 +252,13 @@ class Play:
         stop = self.workers[process] = asyncio.Event()
 
         async def serve():
-            if await open_when_ready(engine, stop):
-                await Worker(engine, AGENT).run(stop)
+            try:
+                if await open_when_ready(engine, stop):
+                    await Worker(engine, AGENT).run(stop)
+            except Misconfigured as refusal:
+                # An old App's worker is rightly refused if its start comes after a deploy.
+                if not (stop.is_set() and refusal.code == "change_breaks_cases"):
+                    raise
             self.bury(process)
 
         self.spawn(process, serve())
