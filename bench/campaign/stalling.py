@@ -64,6 +64,11 @@ async def stall(engine, load, phase, seconds=30):
         with suppress(Outage):
             if await turn.play(assignment.act) == "committed" and toolbox.stalled:
                 load.told.committed_late.add(case.id)
+            elif toolbox.stalled == "late":
+                # Once the controller has ended the lease, more than its check stops the commit.
+                [now] = await partition.read([key])
+                if (now.status, now.fields.get("lease")) != ("working", claim.lease):
+                    return
         if by_card:
             wanted.discard(toolbox.stalled)
 
