@@ -45,6 +45,18 @@ def discrepancies(board):
     return board.wait(list_discrepancies(board.engine, APPROVER)).items
 
 
+def stall_after_next_write(board, bank, monkeypatch):
+    write = board.engine.database.write
+
+    async def slow_write(*args):
+        monkeypatch.undo()
+        written = await write(*args)
+        await bank.stall()
+        return written
+
+    monkeypatch.setattr(board.engine.database, "write", slow_write)
+
+
 def do(board, operation, caller, *more, **options):
     return board.wait(operation(board.engine, caller, "small", "1", *more, **options))
 
@@ -453,15 +465,8 @@ def test_a_pending_call_is_not_polled_while_the_last_poll_still_runs(open_board)
 def test_a_tool_does_not_start_once_its_try_may_have_been_given_up(open_board, monkeypatch):
     bank = Bank(lookup=True)
     board = open_board(small_app(bank.pay))
-    case, write = board.submit(SEVEN), board.engine.database.write
-
-    async def slow_write(*args):
-        monkeypatch.undo()
-        written = await write(*args)
-        await bank.stall()
-        return written
-
-    monkeypatch.setattr(board.engine.database, "write", slow_write)
+    case = board.submit(SEVEN)
+    stall_after_next_write(board, bank, monkeypatch)
     frozen = freeze(board, bank)
     thaw(board, bank, frozen)
     assert bank.tries == 0
@@ -504,13 +509,7 @@ def test_a_try_whose_row_outlasted_its_turn_is_not_taken_for_a_crashed_one(open_
     board = open_board(
         small_app(bank.pay, act=lambda case, tools: tools.call_sync(bank.pay, SEVEN), attempts=2)
     )
-    case, write = board.submit(SEVEN), board.engine.database.write
-
-    async def slow_reply(*args):
-        monkeypatch.undo()
-        written = await write(*args)
-        await bank.stall()
-        return written
+    case = board.submit(SEVEN)
 
     async def time_out(turn):
         task = asyncio.create_task(turn.play(turn.assignment.act))
@@ -519,7 +518,7 @@ def test_a_try_whose_row_outlasted_its_turn_is_not_taken_for_a_crashed_one(open_
         return await task
 
     [turn] = claim(board, "worker")
-    monkeypatch.setattr(board.engine.database, "write", slow_reply)
+    stall_after_next_write(board, bank, monkeypatch)
     assert board.wait(time_out(turn)) == "committed"
     monkeypatch.setattr(board.engine.toolbox.ledger, "report", AsyncMock())  # it comes too late
     board.loop.call_soon_threadsafe(bank.go_on.set)
