@@ -15,11 +15,14 @@ from phaseboard.client.answers import (
     Summary,
     Token,
 )
+from phaseboard.client.books import BookCalls
+from phaseboard.client.catalog import CatalogCalls
 from phaseboard.client.connection import Document, given, path
-from phaseboard.client.orders import ShopCalls
+from phaseboard.client.orders import OrderCalls
+from phaseboard.client.warehouse import WarehouseCalls
 
 
-class Client(ShopCalls):
+class Client(OrderCalls, CatalogCalls, WarehouseCalls, BookCalls):
     """The calls of phaseboard's HTTP API. `wait` is always in seconds.
 
         with Client("http://127.0.0.1:8000", token) as client:

@@ -24,6 +24,7 @@ from phaseboard.contracts.errors import (
 )
 
 Document = Mapping[str, Any]
+Amount = Decimal | str | int
 
 _ERRORS: dict[int, type[Error]] = {
     401: Forbidden,

@@ -3,76 +3,13 @@
 An amount is decimal text such as "12.50", and `next` is the cursor of the page that follows.
 """
 
-from typing import Any, Literal, NotRequired
+from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
 from phaseboard.client.answers import Progress, Reason
-
-# The catalog
-
-
-class Stock(TypedDict):
-    """A product's units. `awaited` is what orders queue for. All are None if it is not tracked."""
-
-    on_hand: int | None
-    reserved: int | None
-    available: int | None
-    awaited: int | None
-
-
-class Product(Stock):
-    """A product with its stock, as `client.products()` gives it."""
-
-    sku: str
-    name: str
-    price: str
-    currency: str
-    tracked: bool
-
-
-class ProductList(TypedDict):
-    """Some products. Only a listing has `next`."""
-
-    products: list[Product]
-    next: NotRequired[str | None]
-
-
-class ProductOutcome(TypedDict):
-    """What became of one of a batch of products. An invalid one's `sku` is whatever was sent."""
-
-    sku: Any
-    outcome: Literal["created", "updated", "unchanged", "stale", "invalid"]
-    error: NotRequired[Reason]
-
-
-class ProductOutcomes(TypedDict):
-    """One for each of a batch, in its order."""
-
-    results: list[ProductOutcome]
-
-
-class CustomerStanding(TypedDict):
-    """Whether a customer's orders are refused."""
-
-    id: str
-    blocked: bool
-
-
-class Goods(TypedDict):
-    """Some units of one product."""
-
-    sku: str
-    quantity: int
-
-
-class NamedGoods(Goods):
-    """Some units of one product, with its name in the catalog."""
-
-    name: str
-
-
-# Orders
+from phaseboard.client.catalog_answers import Goods
+from phaseboard.client.warehouse_answers import DatedShipment, ShipTo
 
 
 class Payment(TypedDict):
@@ -104,18 +41,6 @@ class Retried(TypedDict):
 
     retried: list[str]
     next: str | None
-
-
-class ShipTo(TypedDict, total=False):
-    """An address, with only the parts that were given."""
-
-    name: str
-    line1: str
-    line2: str
-    city: str
-    region: str
-    postal_code: str
-    country: str
 
 
 class Buyer(TypedDict, total=False):
@@ -160,21 +85,6 @@ class OrderMoney(TypedDict):
     taxes_included: bool
 
 
-class Shipment(TypedDict):
-    """Goods that have left the warehouse."""
-
-    id: str
-    carrier: str | None
-    tracking: str | None
-    lines: list[Goods]
-
-
-class DatedShipment(Shipment):
-    """A shipment, with when it was recorded."""
-
-    at: str
-
-
 class Credit(TypedDict):
     """A refund, a return or a cancelled rest. `at` is when its `state` last changed.
 
@@ -213,51 +123,7 @@ class OrderDetail(Order):
     actions: list[str]
 
 
-# The warehouse
-
-
-class Pick(TypedDict):
-    """An order with the `lines` that are left to ship. It must not ship while it has `holds`."""
-
-    id: str
-    dispatch_date: str
-    lines: list[NamedGoods]
-    ship_to: ShipTo | None
-    missing_address: bool
-    partly_shipped: bool
-    possibly_shipped: bool
-    holds: list[Reason]
-
-
-class Picks(TypedDict):
-    """A page of orders to pick, oldest first. `totals` adds up those that are not on hold."""
-
-    orders: list[Pick]
-    totals: list[NamedGoods]
-    next: str | None
-
-
-class HeldOrder(TypedDict):
-    """An order that waits for a person, and why."""
-
-    id: str
-    holds: list[Reason]
-
-
-class HeldOrders(TypedDict):
-    """A page of orders on hold, by id."""
-
-    orders: list[HeldOrder]
-    next: str | None
-
-
-class ReleasedHolds(TypedDict):
-    """The holds that were taken off an order."""
-
-    released: list[Reason]
-
-
-# News from elsewhere, and the books
+# News from elsewhere
 
 
 class ReportOutcome(TypedDict):
@@ -278,20 +144,6 @@ class WebhookOutcome(TypedDict):
     """What came of a web shop's or a payment provider's webhook, such as "ignored"."""
 
     outcome: str
-
-
-class Finding(TypedDict):
-    """A disagreement in the `ledger` of that name. `subject` is a SKU or an order's id."""
-
-    ledger: str
-    subject: str
-    message: str
-
-
-class Findings(TypedDict):
-    """What a reconciliation found. It is empty if the books agree."""
-
-    findings: list[Finding]
 
 
 # Uses of a model

@@ -1,120 +1,24 @@
-"""The client's calls for the shop: its catalog, its orders, and what follows a sale."""
+"""The client's calls for orders, and for what follows a sale."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import date, datetime
-from decimal import Decimal
-from typing import Any, Literal, cast
-
-import httpx
+from typing import Any, cast
 
 from phaseboard.client.answers import Outcome
-from phaseboard.client.connection import Connection, Document, given, path
+from phaseboard.client.connection import Amount, Connection, Document, given, path
 from phaseboard.client.order_answers import (
     Credit,
-    CustomerStanding,
     Draft,
-    Finding,
-    HeldOrder,
     Order,
     OrderDetail,
-    Pick,
-    Product,
-    ProductOutcome,
     Question,
-    ReleasedHolds,
     ReportOutcome,
-    Shipment,
-    ShipTo,
-    Stock,
 )
-from phaseboard.contracts.errors import Invalid, Outage
+from phaseboard.client.warehouse_answers import ShipTo
+from phaseboard.contracts.errors import Invalid
 
-Amount = Decimal | str | int
 
-
-class ShopCalls(Connection):
-    """The part of `Client` that serves the shop."""
-
-    # The catalog
-
-    def put_product(
-        self, sku: str, *, name: str, price: Amount, currency: str, tracked: bool | None = None
-    ) -> Product:
-        """Add a product, or change its description. One that is not `tracked` never runs out.
-
-        client.put_product("MUG", name="Mug", price="12.50", currency="USD")
-        """
-        body = given(name=name, price=price, currency=currency, tracked=tracked)
-        return cast(Product, self.request("PUT", path("products", sku), body))
-
-    def put_products(
-        self, products: Sequence[Document], *, force: bool = False
-    ) -> list[ProductOutcome]:
-        """Save up to 1,000. `force` takes a stock count that is older than the last movement.
-
-        mug = {"sku": "MUG", "name": "Mug", "price": "12.50", "currency": "USD", "on_hand": 40}
-        [saved] = client.put_products([mug])
-        """
-        body = {"products": products, "force": force}
-        return list(self._post(path("products", "batch"), body)["results"])
-
-    def lookup_products(self, skus: Iterable[str]) -> list[Product]:
-        """The products that exist among up to 1,000 SKUs.
-
-        known = {product["sku"] for product in client.lookup_products(["MUG", "TEA"])}
-        """
-        return list(self._post(path("products", "lookup"), {"skus": list(skus)})["products"])
-
-    def stock(self, sku: str) -> Stock:
-        """A product's units on hand, reserved and available.
-
-        client.stock("MUG")["available"]
-        """
-        return cast(Stock, self.request("GET", path("stock", sku)))
-
-    def adjust_stock(self, sku: str, quantity: int, *, id: str, reason: str) -> Stock:
-        """Add a signed quantity to what is on hand, once per `id`.
-
-        client.adjust_stock("MUG", -2, id="damage-17", reason="Dropped")
-        """
-        body = {"id": id, "quantity": quantity, "reason": reason}
-        return cast(Stock, self._post(path("stock", sku, "adjustments"), body))
-
-    def products(self, *, q: str | None = None, short: bool = False) -> Iterator[Product]:
-        """The catalog by SKU. `q` is part of a SKU or a name.
-
-        `short` keeps the products that are sold out or waited for:
-
-            to_buy = [product["sku"] for product in client.products(short=True)]
-        """
-        return self.pages(path("products"), "products", {"q": q, "short": short})
-
-    def receive(self, lines: Sequence[Document], *, id: str) -> list[Product]:
-        """Add a delivery of `{sku, quantity}` lines to the stock, once per `id`.
-
-        client.receive([{"sku": "MUG", "quantity": 40}], id="delivery-88")
-        """
-        return list(self._post(path("receipts"), {"id": id, "lines": lines})["products"])
-
-    def count_stock(
-        self, sku: str, on_hand: int, *, counted_at: datetime | None = None, force: bool = False
-    ) -> Product:
-        """Set what is on hand. Refused as `stale` if the stock has moved since `counted_at`.
-
-        client.count_stock("MUG", 38)
-        """
-        body = given(on_hand=on_hand, counted_at=counted_at, force=force)
-        return cast(Product, self.request("POST", path("stock", sku, "counts"), body))
-
-    def put_customer(self, id: str, *, blocked: bool) -> CustomerStanding:
-        """Block a customer's orders, or allow them again. `id` may be an email address.
-
-        client.put_customer("c7", blocked=True)
-        """
-        body = {"blocked": blocked}
-        return cast(CustomerStanding, self.request("PUT", path("customers", id), body))
-
-    # Orders
+class OrderCalls(Connection):
+    """A part of `Client`."""
 
     def submit_order(self, order: Document, *, wait: float | None = None) -> Order:
         """Submit an order. Sending the same one again is harmless.
@@ -162,49 +66,12 @@ class ShopCalls(Connection):
         """
         return self.pages(path("orders"), "orders", filters)
 
-    def ship(
-        self,
-        order_id: str,
-        *,
-        id: str,
-        carrier: str | None = None,
-        tracking: str | None = None,
-        lines: Sequence[Document] | None = None,
-    ) -> Shipment:
-        """Record that these `{sku, quantity}` lines, or all that remain, left. Once per `id`.
-
-        client.ship("1001", id="parcel-1", carrier="DHL", tracking="JD0146")
-        """
-        body = given(id=id, carrier=carrier, tracking=tracking, lines=lines)
-        return cast(Shipment, self._post(path("orders", order_id, "shipments"), body))
-
     def order_detail(self, id: str) -> OrderDetail:
         """The order with its lines, address, money, holds, shipments and credits.
 
         client.order_detail("1001")["shipments"]
         """
         return cast(OrderDetail, self.request("GET", path("orders", id, "detail")))
-
-    def picks(self) -> Iterator[Pick]:
-        """The orders that have goods to ship, oldest first.
-
-        ready = [pick for pick in client.picks() if not pick["holds"]]
-        """
-        return self.pages(path("picks"), "orders")
-
-    def holds(self) -> Iterator[HeldOrder]:
-        """The orders that must not ship until a person has looked, by id.
-
-        why = {order["id"]: order["holds"] for order in client.holds()}
-        """
-        return self.pages(path("holds"), "orders")
-
-    def release(self, order_id: str) -> ReleasedHolds:
-        """Take an order's holds off, so that it ships as it stands.
-
-        client.release("1001")
-        """
-        return cast(ReleasedHolds, self.request("POST", path("orders", order_id, "release")))
 
     def correct_address(self, order_id: str, address: Document) -> ShipTo:
         """Replace the whole address, for whatever has yet to ship.
@@ -296,39 +163,6 @@ class ShopCalls(Connection):
         """
         body = given(id=id, reason=reason)
         return cast(Credit, self._post(path("orders", order_id, "cancel-rest"), body))
-
-    def export(
-        self,
-        kind: Literal["orders", "payments", "stock"],
-        *,
-        format: str = "csv",
-        since: date | None = None,
-        until: date | None = None,
-    ) -> Iterator[bytes]:
-        """The file as it arrives. Both days count.
-
-        Path("orders.csv").write_bytes(b"".join(client.export("orders", since=date(2031, 1, 1))))
-        """
-        query = given(format=format, since=since, until=until)
-        where, timeout = path("exports", kind), self.timeout_seconds
-        try:
-            with self._http.stream("GET", where, params=query, timeout=timeout) as response:
-                if not response.is_success:
-                    response.read()
-                    raise self._error(response)
-                yield from response.iter_bytes()
-        except httpx.TransportError as error:
-            raise Outage("unreachable", f"The export from {self.url} broke off: {error}") from error
-
-    def reconcile(self, *, provider_days: int | None = None) -> list[Finding]:
-        """Each disagreement among the ledgers and the payment provider.
-
-        `provider_days` asks the provider only about payments that recent:
-
-            assert client.reconcile(provider_days=7) == []
-        """
-        query = {"provider_days": provider_days}
-        return list(self.request("GET", path("reconciliation"), params=query)["findings"])
 
     # Uses of a model, which the server must have been given.
 
