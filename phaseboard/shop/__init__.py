@@ -34,6 +34,11 @@ COMMANDS = Commands(
             _command(
                 "import orders", "imports:orders", "Submit a file of orders. Safe to run twice."
             ),
+            _command(
+                "import shipments",
+                "fulfillment:import_shipments",
+                "Record shipments from a carrier's file. Safe to run twice.",
+            ),
             _command("draft products", "imports:draft", "Draft a catalog from a file of orders."),
         ],
         "With a language model": [
@@ -58,6 +63,7 @@ COMMANDS = Commands(
         "The warehouse": [
             _command("picks", "fulfillment:picks", "List what to pick and where to send it."),
             _command("ship", "fulfillment:ship", "Record that an order, or part of one, has left."),
+            _command("tracking", "fulfillment:tracking", "Correct a shipment's tracking."),
             _command("stock", "inventory:stock", "List products and their stock."),
             _command("receive", "inventory:receive", "Add a delivery to the stock."),
             _command("count", "inventory:count", "Set a product's stock to what you counted."),
@@ -75,7 +81,7 @@ COMMANDS = Commands(
                 "Retry every order that failed or parked for a reason.",
             ),
             _command("holds", "fulfillment:holds", "List the orders that are kept from shipping."),
-            _command("release", "fulfillment:release", "Let an order on hold ship as it stands."),
+            _command("release", "fulfillment:release", "Let orders on hold ship as they stand."),
         ],
         "After the sale": [
             _command("refund", "refunds:refund", "Give back part or all of an order's money."),

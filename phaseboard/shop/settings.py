@@ -33,6 +33,8 @@ class ShopSettings(TimezoneSettings):
     short_stock: Annotated[Literal["refuse", "wait"], from_text(str.lower)] = "refuse"
     # How long an unpaid order keeps its stock. 0 is for ever.
     unpaid_days: int = Field(14, ge=0, le=3650)
+    # The terms of an invoice that states none.
+    invoice_days: int = Field(30, ge=0, le=730)
     approval_limits: Annotated[dict[str, Decimal], from_text(parse_limits)] = dict.fromkeys(
         ("USD", "EUR", "GBP"), Decimal(10_000)
     )

@@ -23,7 +23,8 @@ from phaseboard.shop.books.reconcile import reconcile
 from phaseboard.shop.fulfillment.tables import shipments
 from phaseboard.shop.inventory.tables import movements, products
 from phaseboard.shop.orders.tables import orders
-from phaseboard.shop.payment.tables import payments, sandbox_payments
+from phaseboard.shop.payment.providers.tables import sandbox_payments
+from phaseboard.shop.payment.tables import payments
 from phaseboard.storage.database import Database
 from phaseboard.storage.rows import Key
 from tests.support.servers import eventually

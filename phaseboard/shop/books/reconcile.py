@@ -6,38 +6,27 @@ its case has ended or reached the warehouse, so work under way raises no alarm.
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 
 import msgspec
 import sqlalchemy as sa
 
-from phaseboard import Outage
 from phaseboard.ext.cases import CaseKey, Engine, Status, cases, page_of_cases
-from phaseboard.ext.sql import every_page, load, page_by_key
-from phaseboard.ext.values import describe
+from phaseboard.ext.sql import every_page, load
+from phaseboard.shop.books.check_provider import check_provider
+from phaseboard.shop.books.check_stock import check_stock
+from phaseboard.shop.books.findings import MAX_FINDINGS, PAGE, Finding, describe_amount
 from phaseboard.shop.fulfillment.tables import ShipmentRow, shipments
-from phaseboard.shop.inventory.catalog import page_of_products
-from phaseboard.shop.inventory.tables import ProductRow, backorders, movements
 from phaseboard.shop.inventory.units import Units, add_up
-from phaseboard.shop.orders.money import format_minor
 from phaseboard.shop.orders.register import order_key
 from phaseboard.shop.orders.tables import OrderRow, orders
-from phaseboard.shop.orders.workflow import ORDER, PAYING
+from phaseboard.shop.orders.workflow import ORDER
 from phaseboard.shop.payment.ledger import payment_id, payments_by_order
-from phaseboard.shop.payment.providers.provider import Provider
 from phaseboard.shop.payment.tables import PaymentRow, payments
-from phaseboard.shop.refunds.notes import committed_minor, not_withdrawn, notes_by_order, notes_of
+from phaseboard.shop.refunds.notes import committed_minor, not_withdrawn, notes_by_order
 from phaseboard.shop.refunds.tables import CreditNoteRow
-from phaseboard.shop.settings import ShopSettings
-
-MAX_FINDINGS = 1000
-# Stripe allows 25 calls a second in test mode, and shoppers' payments need their share.
-ASKED_AT_ONCE = 8
-DAY_MS = 86_400_000
-PAGE = 500
 
 
 class _Case(msgspec.Struct, gc=False):
@@ -46,21 +35,6 @@ class _Case(msgspec.Struct, gc=False):
     phase: str
     status: Status
     amount: str | None
-
-
-class _Movement(msgspec.Struct, gc=False):
-    id: str
-    lines: dict[str, list[int]]
-
-
-@dataclass(frozen=True)
-class Finding:
-    ledger: str  # stock, orders, shipments, payments, credits or provider
-    subject: str  # a SKU or an order's id
-    message: str
-
-    def __str__(self) -> str:
-        return f"{self.ledger} {self.subject}: {self.message}"
 
 
 async def reconcile(engine: Engine, provider_days: int | None = None) -> list[Finding]:
@@ -72,35 +46,7 @@ async def reconcile(engine: Engine, provider_days: int | None = None) -> list[Fi
 
     await engine.catch_up()
     findings = await asyncio.to_thread(compare)
-    since_ms = 0 if provider_days is None else engine.now_ms() - provider_days * DAY_MS
-    query = sa.select(payments).where(
-        payments.c.provider_id.is_not(None), payments.c.at_ms >= since_ms
-    )
-    cursor = None
-    while len(findings) < MAX_FINDINGS:
-        page = await engine.read(page_by_key, PaymentRow, query, payments.c.id, cursor, PAGE)
-        for start in range(0, len(page.items), ASKED_AT_ONCE):
-            asked = (_ask(engine, row) for row in page.items[start : start + ASKED_AT_ONCE])
-            findings += filter(None, await asyncio.gather(*asked))
-        if not (cursor := page.next):
-            break
-    if provider_days != 0 and engine.use(ShopSettings).payments:
-        findings += [each async for each in _strays(engine, max(0, since_ms))]
-    return findings[:MAX_FINDINGS]
-
-
-async def _strays(engine: Engine, since_ms: int) -> AsyncIterator[Finding]:
-    """A payment's id is stored before it can succeed, so one under way is never a stray."""
-    provider = engine.use(Provider)
-    async for page in provider.charges(since_ms):
-        found = await engine.cases(ORDER.name, list({each.order_id for each in page}))
-        ours = await engine.read(payments_by_order, {case.id: case.run for case in found})
-        known = {row.provider_id for runs in ours.values() for row in runs}
-        for stray in [await provider.look_up(each.id) for each in page if each.id not in known]:
-            if kept := stray.amount_minor - stray.refunded_minor:
-                amount = _amount(kept, stray.currency)
-                message = f"It holds {amount} on {stray.id}, of which we have no record."
-                yield Finding("provider", stray.order_id, message)
+    return (findings + await check_provider(engine, provider_days))[:MAX_FINDINGS]
 
 
 def _ledgers(conn: sa.Connection) -> Iterator[Finding]:
@@ -111,38 +57,7 @@ def _ledgers(conn: sa.Connection) -> Iterator[Finding]:
         known = sa.exists().where(cases.c.key == order_key("") + column)
         for order_id in conn.scalars(sa.select(column).where(~known).limit(MAX_FINDINGS)):
             yield Finding(str(column.table.name), order_id, "There is no such order.")
-
-    query, key = sa.select(movements), movements.c.id
-    for moved in every_page(lambda cursor: page_by_key(conn, _Movement, query, key, cursor, PAGE)):
-        for movement in moved:
-            for sku, (on_hand, reserved) in movement.lines.items():
-                sums["on_hand"][sku] += on_hand
-                sums["reserved"][sku] += reserved
-    claims = backorders.c
-    by_sku = sa.select(claims.sku, claims.covered, sa.func.sum(claims.units))
-    for sku, covered, units in conn.execute(by_sku.group_by(claims.sku, claims.covered)):
-        sums["awaited"][sku] += int(units)
-        sums["earmarked"][sku] += int(units) * covered
-    for products in every_page(lambda cursor: page_of_products(conn, cursor, PAGE)):
-        for product in products:
-            yield from _product(product, sums)
-    for sku in sorted({sku for units in sums.values() for sku in +units}):
-        yield Finding("stock", sku, "It has stock in the ledger, but is not in the catalog.")
-
-
-def _product(product: ProductRow, sums: dict[str, Counter[str]]) -> Iterator[Finding]:
-    for column, summed, source in (
-        ("on_hand", "on_hand", "its movements"),
-        ("reserved", "reserved", "its movements"),
-        ("reserved", "held", "what orders hold"),
-        ("awaited", "awaited", "its queue"),
-        ("awaited", "awaits", "what orders wait for"),
-        ("earmarked", "earmarked", "its queue"),
-    ):
-        stored, units = getattr(product, column), sums[summed].pop(product.sku, 0)
-        if units != stored:
-            message = f"{column} is {stored}, but {units} by {source}."
-            yield Finding("stock", product.sku, message)
+    yield from check_stock(conn, sums)
 
 
 def _orders(
@@ -192,7 +107,7 @@ def _money(
     if sold and all(payment.id != current for payment in runs):
         yield "payments", f"It is in '{case.phase}', but has no payment."
     for payment in runs:
-        shown = partial(_amount, currency=payment.currency)
+        shown = partial(describe_amount, currency=payment.currency)
         amount, charged = shown(payment.amount_minor), shown(payment.charged_minor)
         refunded = shown(payment.refunded_minor)
         by_card = payment.method == "card"
@@ -227,48 +142,6 @@ def _money(
         gone = committed_minor(notes)
         if payment.refunded_minor > gone and not payment.reversed:
             yield "credits", f"{refunded} was refunded, but {shown(gone)} is credited."
-
-
-async def _ask(engine: Engine, payment: PaymentRow) -> Finding | None:
-    """A difference counts only if nothing was under way, before or after a second look."""
-    if not await _difference(engine, payment):
-        return None
-    before = await _at_rest(engine, payment)
-    found = await _difference(engine, before) if before else None
-    if found and await _at_rest(engine, payment) == before:
-        return Finding("provider", payment.order_id, found)
-    return None
-
-
-async def _difference(engine: Engine, payment: PaymentRow) -> str | None:
-    try:
-        intent = await engine.use(Provider).look_up(str(payment.provider_id))
-    except Outage:
-        raise
-    except Exception as error:
-        return f"It cannot find {payment.provider_id}: {describe(error)}"
-    theirs = _moved(intent.charged_minor, intent.refunded_minor, intent.currency)
-    ours = _moved(payment.charged_minor, payment.refunded_minor, payment.currency)
-    return None if theirs == ours else f"It has {theirs} on {intent.id}, and we have {ours}."
-
-
-async def _at_rest(engine: Engine, payment: PaymentRow) -> PaymentRow | None:
-    """The payment as it is now, unless it is being charged, refunded or reversed."""
-    order_id = payment.order_id
-    if any(case.current_phase in PAYING for case in await engine.cases(ORDER.name, [order_id])):
-        return None
-    if any(note.state == "paying" for note in await engine.read(notes_of, order_id)):
-        return None
-    return (await engine.read(load, PaymentRow, payments.c.id, [payment.id]))[0]
-
-
-def _moved(charged_minor: int, refunded_minor: int, currency: str) -> str:
-    charged, refunded = _amount(charged_minor, currency), _amount(refunded_minor, currency)
-    return f"{charged} charged and {refunded} refunded"
-
-
-def _amount(minor: int, currency: str) -> str:
-    return f"{format_minor(minor, currency)} {currency}"
 
 
 def _units(units: Units) -> str:

@@ -5,8 +5,9 @@ from pydantic import BaseModel
 from phaseboard import Call, batch_tool
 from phaseboard.shop.inventory.ledger import Warehouse, in_one_transaction
 from phaseboard.shop.inventory.units import Units
+from phaseboard.shop.orders.brief import OrderBrief
 from phaseboard.shop.orders.model import Order
-from phaseboard.shop.orders.workflow import OrderBrief, ThisOrder, order_brief
+from phaseboard.shop.orders.workflow import ThisOrder, order_brief
 from phaseboard.shop.settings import ShopSettings
 
 

@@ -98,19 +98,22 @@ def _amount(value: object) -> Decimal:
     return _canonical(text.strip(), isinstance(value, float))
 
 
+def _signed_amount(value: object) -> Decimal:
+    if not (text := str(value).strip()).startswith("-") or text.startswith("--"):
+        return _amount(value)
+    return 0 - _amount(-value if isinstance(value, float) else text[1:])
+
+
+def _json_schema(signed: bool) -> WithJsonSchema:
+    pattern = rf"^{'-?' * signed}[0-9]{{1,12}}(\.[0-9]{{1,{MAX_PLACES}}})?$"
+    least = {"exclusiveMinimum": -MAX_AMOUNT} if signed else {"minimum": 0}
+    number = {"type": "number", **least, "exclusiveMaximum": MAX_AMOUNT}
+    schema = {"anyOf": [{"type": "string", "pattern": pattern}, number], "examples": ["12.50"]}
+    return WithJsonSchema(schema, mode="validation")
+
+
+_AS_TEXT = PlainSerializer(str, return_type=str, when_used="json")
+
 Currency = Annotated[str, AfterValidator(_currency)]
-Amount = Annotated[
-    Decimal,
-    PlainValidator(_amount),
-    PlainSerializer(str, return_type=str, when_used="json"),
-    WithJsonSchema(
-        {
-            "anyOf": [
-                {"type": "string", "pattern": rf"^[0-9]{{1,12}}(\.[0-9]{{1,{MAX_PLACES}}})?$"},
-                {"type": "number", "minimum": 0, "exclusiveMaximum": MAX_AMOUNT},
-            ],
-            "examples": ["12.50"],
-        },
-        mode="validation",
-    ),
-]
+Amount = Annotated[Decimal, PlainValidator(_amount), _AS_TEXT, _json_schema(signed=False)]
+SignedAmount = Annotated[Decimal, PlainValidator(_signed_amount), _AS_TEXT, _json_schema(True)]

@@ -6,9 +6,10 @@ import msgspec
 
 from phaseboard import Case, Park, client
 from phaseboard.ext.cases import Engine, Submission, progress_answer
+from phaseboard.shop.orders.brief import OrderBrief
 from phaseboard.shop.orders.model import Order
 from phaseboard.shop.orders.money import format_minor
-from phaseboard.shop.orders.workflow import ORDER, OrderBrief, read_brief
+from phaseboard.shop.orders.workflow import ORDER, read_brief
 from phaseboard.shop.payment.ledger import payments_by_order
 from phaseboard.shop.payment.tables import PaymentRow
 

@@ -11,7 +11,8 @@ from pydantic import BaseModel, ConfigDict
 
 from phaseboard import PARK, Case, Edge, Final, Park, Phase, Reason, Workflow
 from phaseboard.ext.values import from_minor
-from phaseboard.shop.orders.model import Customer, Method, Order, SourceStatus
+from phaseboard.shop.orders.brief import Method, OrderBrief, decode_brief
+from phaseboard.shop.orders.model import Customer, Order
 from phaseboard.shop.orders.pricing import Priced
 
 T = TypeVar("T")
@@ -57,31 +58,9 @@ class Released(BaseModel):
     reason: Reason | None = None
 
 
-class _Units(msgspec.Struct, gc=False):
-    sku: str
-    quantity: int
-
-
-class _Payment(msgspec.Struct, gc=False):
-    method: Method
-    paid: bool = True
-
-
-class OrderBrief(msgspec.Struct, gc=False):
-    """What the later phases need of an order. It is far quicker to read than the whole."""
-
-    currency: str
-    lines: list[_Units]
-    payment: _Payment
-    source_status: SourceStatus | None = None
-
-
-_decode_brief = msgspec.json.Decoder(OrderBrief).decode
-
-
 def read_brief(case: Case) -> OrderBrief:
     try:
-        return _decode_brief(case.input_json)
+        return decode_brief(case.input_json)
     except msgspec.DecodeError as error:
         raise Park("unreadable", f"The stored input cannot be read: {error}") from None
 

@@ -1,11 +1,11 @@
-"""The payments ledger, the provider's events already handled, and the sandbox's own books."""
+"""The payments ledger, and the provider's events already handled."""
 
 import msgspec
 import sqlalchemy as sa
 
 from phaseboard.ext.sql import Key, column, table
-from phaseboard.shop.orders.model import Method
-from phaseboard.shop.payment.providers.provider import State
+from phaseboard.shop.orders.brief import Method
+from phaseboard.shop.payment.providers.provider import Dispute
 
 payments = table(
     "payments",
@@ -19,6 +19,8 @@ payments = table(
     column("charged_minor", sa.BigInteger),
     column("refunded_minor", sa.BigInteger),
     column("reversed", sa.Boolean),
+    column("dispute", sa.Text, nullable=True),
+    column("disputed_minor", sa.BigInteger),
 )
 
 
@@ -36,6 +38,8 @@ class PaymentRow(msgspec.Struct, gc=False):
     refunded_minor: int = 0
     # The undo mark: no payment of this run may be prepared or recorded any more.
     reversed: bool = False
+    dispute: Dispute | None = None
+    disputed_minor: int = 0
 
     @property
     def taken_minor(self) -> int:
@@ -44,22 +48,3 @@ class PaymentRow(msgspec.Struct, gc=False):
 
 
 provider_events = table("provider_events", column("id", Key, primary_key=True))
-
-sandbox_payments = table(
-    "sandbox_payments",
-    column("id", Key, primary_key=True),
-    column("order_id", sa.Text, index=True),
-    column("state", sa.Text),
-    column("amount_minor", sa.BigInteger),
-    column("currency", sa.Text),
-    column("refunds", sa.JSON),
-)
-
-
-class SandboxRow(msgspec.Struct, gc=False):
-    id: str
-    order_id: str
-    state: State
-    amount_minor: int
-    currency: str
-    refunds: dict[str, int]  # minor units, by idempotency key

@@ -21,7 +21,7 @@ from phaseboard import (
     tool,
 )
 from phaseboard.ext.cases import Engine
-from phaseboard.shop.orders.model import Method
+from phaseboard.shop.orders.brief import Method
 from phaseboard.shop.orders.rules import needs_approval
 from phaseboard.shop.orders.workflow import ThisOrder, order_brief, priced
 from phaseboard.shop.payment.ledger import (

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from phaseboard import PARK, Case, Final, Phase, Workflow
 from phaseboard.ext.values import from_minor
-from phaseboard.shop.orders.model import Method
+from phaseboard.shop.orders.brief import Method
 
 
 class Credit(BaseModel):

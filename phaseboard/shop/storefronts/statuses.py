@@ -9,7 +9,8 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import AfterValidator, ValidationError
 
 from phaseboard import Invalid
-from phaseboard.shop.orders.model import Order, SourceStatus, explain
+from phaseboard.shop.orders.brief import SourceStatus
+from phaseboard.shop.orders.model import Order, explain
 from phaseboard.shop.orders.money import MAX_PLACES
 
 _INVISIBLE = {

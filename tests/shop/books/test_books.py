@@ -127,7 +127,7 @@ def test_a_shipment_of_no_order_is_named(shop):
 
 
 def test_exports_and_reconciliation_go_on_past_a_page(shop, monkeypatch):
-    for module in ("exports", "reconcile"):
+    for module in ("exports", "reconcile", "check_stock", "check_provider"):
         monkeypatch.setattr(f"phaseboard.shop.books.{module}.PAGE", 2)
     shop.stock_up(MUG=9, PEN=1, TEA=1)
     for id in "ABCDE":

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from phaseboard.contracts.errors import Invalid
 from phaseboard.shop.imports.files import Options, cells, formats, read_orders
+from phaseboard.shop.orders.model import Payment
 
 HEAD = "order_id,sku,quantity,unit_price"
 CLEAN = f"{HEAD},name\n1,MUG,2,12.50,Café\n2,007,1200,3.10,Größe\n1,CAP,1,1250.00,£ cap\n"
@@ -228,7 +229,7 @@ def test_a_bad_row_rejects_its_whole_order_and_no_other(read_entries, extra, row
         ("shipped_date", "2026-01-02", "", {"source_status": "shipped"}),
         ("shipped_date", "NULL", "0000-00-00", {"source_status": None}),
         ("status", "Canceled", "", {"source_status": "cancelled"}),
-        ("status", "On hold", "", {"payment": {"method": "prepaid", "token": None, "paid": False}}),
+        ("status", "On hold", "", {"payment": Payment(method="prepaid", paid=False).model_dump()}),
         ("test", "TRUE", "true", {"source_status": "test"}),
         ("country", "France", "France", {"ship_to": None}),
         ("customer_id", "NaN", "", {"customer": None}),

@@ -5,7 +5,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from phaseboard.shop.orders.model import Id, Method
+from phaseboard.shop.orders.brief import Method
+from phaseboard.shop.orders.model import Id
 from phaseboard.shop.orders.money import Currency
 
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 State = Literal["prepared", "needs_customer", "processing", "succeeded", "declined", "voided"]
+# An inquiry has taken no money yet. While a dispute is open, its payment cannot be refunded.
+Dispute = Literal["inquiry", "open", "won", "lost"]
 
 
 @dataclass(frozen=True)
@@ -22,10 +24,17 @@ class Intent:
     refunded_minor: int = 0  # pending refunds count, and failed ones do not
     message: str = ""
     order_id: str = ""  # empty unless this installation prepared it
+    dispute: Dispute | None = None
+    disputed_minor: int = 0  # what open and lost disputes have taken back
 
     @property
     def charged_minor(self) -> int:
         return self.amount_minor if self.state == "succeeded" else 0
+
+
+def is_saved(token: str) -> bool:
+    """A saved card, named as CUSTOMER/METHOD, can be charged again. Any other token serves once."""
+    return "/" in token
 
 
 class Provider(ABC):
@@ -34,8 +43,11 @@ class Provider(ABC):
         """Create a payment that moves no money yet."""
 
     @abstractmethod
-    async def confirm(self, intent_id: str, token: str, key: str) -> Intent:
-        """Try to take the money. A decline is a state, not an error."""
+    async def confirm(self, intent_id: str, token: str, key: str, away: bool = False) -> Intent:
+        """Try to take the money. A decline is a state, not an error.
+
+        A customer who is `away` cannot answer a challenge.
+        """
 
     @abstractmethod
     async def void(self, intent_id: str) -> Intent:

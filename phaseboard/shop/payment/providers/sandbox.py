@@ -12,7 +12,7 @@ from phaseboard import Database, NotFound, Outage, Refused
 from phaseboard.ext.cases import Batcher
 from phaseboard.ext.sql import LockedRows, load, page_by_key
 from phaseboard.shop.payment.providers.provider import Intent, Provider
-from phaseboard.shop.payment.tables import SandboxRow, sandbox_payments
+from phaseboard.shop.payment.providers.tables import SandboxRow, sandbox_payments
 
 SLOW_SECONDS = 3
 LOST_REPLY_SECONDS = 0.2
@@ -38,7 +38,7 @@ class Sandbox(Provider):
         id = f"sandbox_{secrets.token_hex(10)}"
         return await self._write(SandboxRow(id, order_id, "prepared", amount_minor, currency, {}))
 
-    async def confirm(self, intent_id: str, token: str, key: str) -> Intent:
+    async def confirm(self, intent_id: str, token: str, key: str, away: bool = False) -> Intent:
         def confirm(row: SandboxRow) -> SandboxRow:
             state = "succeeded" if token in _GOOD_TOKENS else "declined"
             return replace(row, state=state) if row.state == "prepared" else row

@@ -70,7 +70,7 @@ class Stripe(Provider):
                 raise Refused(error.code, _said(error)) from None
             raise Park("provider_refused", _said(error)) from None
 
-    async def confirm(self, intent_id: str, token: str, key: str) -> Intent:
+    async def confirm(self, intent_id: str, token: str, key: str, away: bool = False) -> Intent:
         """`token` is a payment method, CUSTOMER/METHOD for a saved one, or a card token."""
         customer, _, method = token.rpartition("/")
         try:

@@ -1,4 +1,4 @@
-"""The steps that make the shop's tables. A released one never changes: add another after it."""
+"""The tables of the first release."""
 
 from typing import TYPE_CHECKING
 

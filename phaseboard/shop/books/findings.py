@@ -1,0 +1,22 @@
+"""What the checks of a reconciliation report."""
+
+from dataclasses import dataclass
+
+from phaseboard.shop.orders.money import format_minor
+
+MAX_FINDINGS = 1000
+PAGE = 500
+
+
+@dataclass(frozen=True)
+class Finding:
+    ledger: str  # stock, orders, shipments, payments, credits or provider
+    subject: str  # a SKU or an order's id
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.ledger} {self.subject}: {self.message}"
+
+
+def describe_amount(minor: int, currency: str) -> str:
+    return f"{format_minor(minor, currency)} {currency}"
