@@ -98,5 +98,15 @@ def replay(entries: Iterable[Entry], run: int) -> CaseHash:
     return case
 
 
+def archived_results(conn: sa.Connection, keys: Iterable[str], phase: str) -> dict[str, str]:
+    """By case, that phase's result as JSON, in the last run that gave one. For a migration."""
+    return {
+        key: result
+        for key, entries in history(conn, keys).items()
+        for run in sorted({entry.run for entry in entries})
+        if (result := replay(entries, run).result(phase))
+    }
+
+
 def _sign(secret: bytes, message: str) -> str:
     return hmac.digest(secret, message.encode(), "sha256").hex()

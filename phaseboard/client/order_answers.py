@@ -8,8 +8,16 @@ from typing import Literal, NotRequired
 from typing_extensions import TypedDict
 
 from phaseboard.client.answers import Progress, Reason
+from phaseboard.client.book_answers import Invoice
 from phaseboard.client.catalog_answers import Goods
 from phaseboard.client.warehouse_answers import DatedShipment, ShipTo
+
+
+class Dispute(TypedDict):
+    """A card's holder disputes the charge. `amount` is what the bank has taken back."""
+
+    state: Literal["inquiry", "open", "won", "lost"]
+    amount: str
 
 
 class Payment(TypedDict):
@@ -18,6 +26,7 @@ class Payment(TypedDict):
     method: str
     charged: str
     refunded: str
+    dispute: NotRequired[Dispute]
 
 
 class Order(Progress):
@@ -49,15 +58,30 @@ class Buyer(TypedDict, total=False):
     id: str
     name: str
     email: str
+    country: str
 
 
 class OrderLine(Goods):
     """One line. `unit_price` and `discount` are as stated, and `amount` comes with validation."""
 
     name: str | None
+    options: dict[str, str]
+    ships: bool
     amount: str | None
     unit_price: str | None
     discount: str | None
+    tax: str | None
+    tax_percent: str | None
+
+
+class OrderCharge(TypedDict):
+    """`amount` is after its discount. `left` is what no credit has taken of it, with its tax."""
+
+    kind: Literal["shipping", "tip", "duty", "fee", "rounding"]
+    name: str | None
+    amount: str
+    tax: str | None
+    left: str | None
 
 
 class OrderUnits(TypedDict):
@@ -72,33 +96,58 @@ class OrderUnits(TypedDict):
     returned: int
 
 
-class OrderMoney(TypedDict):
-    """An order's amounts. `credited` has gone back, and `refundable` still can."""
+class OrderSums(TypedDict):
+    """How an order adds up. With `taxes_included`, its `tax` is within the other amounts."""
 
     subtotal: str
     discount: str
     shipping: str
+    other_charges: str
     tax: str
     total: str
-    credited: str
-    refundable: str
     taxes_included: bool
 
 
+class OrderMoney(OrderSums):
+    """`gift_card` paid part of the total. `credited` has gone back, and `refundable` still can."""
+
+    gift_card: str
+    credited: str
+    refundable: str
+
+
+class RevisionPlan(OrderSums):
+    """What a revision comes to. `was` is the old total, and `credited` the credits that it keeps.
+
+    `difference` is due on top or, below zero, goes back. It is None if nothing was paid or
+    invoiced yet.
+    """
+
+    id: str
+    currency: str
+    method: str
+    lines: list[OrderLine]
+    was: str | None
+    credited: str
+    difference: str | None
+
+
 class Credit(TypedDict):
-    """A refund, a return or a cancelled rest. `at` is when its `state` last changed.
+    """A refund, return, cancelled rest or revision's difference, as of `at`.
 
     Follow it with `client.case(credit["workflow"], credit["case_id"])`.
     """
 
     id: str
     order_id: str
-    kind: Literal["refund", "return", "rest"]
+    kind: Literal["refund", "return", "rest", "revision"]
     state: Literal["pending", "paying", "paid", "withdrawn"]
     workflow: str
     case_id: str
     at: str
     amount: str
+    tax: str  # within the amount
+    gift_card: str  # likewise, and for you to put back on the gift card
     currency: str
     lines: list[Goods]
     restock: bool | None  # None unless it is a return
@@ -111,9 +160,14 @@ class OrderDetail(Order):
     placed_at: str | None
     ship_to: ShipTo | None
     address_corrected: bool
+    shipping_method: str | None
+    note: str | None
+    reference: str | None
     lines: list[OrderLine]
+    charges: list[OrderCharge]
     units: list[OrderUnits]
     money: OrderMoney | None
+    invoice: Invoice | None
     holds: list[Reason]
     source_status: Literal["shipped", "cancelled", "test"] | None
     replaces: str | None

@@ -12,6 +12,7 @@ from phaseboard.client.order_answers import (
     OrderDetail,
     Question,
     ReportOutcome,
+    RevisionPlan,
 )
 from phaseboard.client.warehouse_answers import ShipTo
 from phaseboard.contracts.errors import Invalid
@@ -87,13 +88,38 @@ class OrderCalls(Connection):
         """
         return cast(Order, self._post(path("orders", order_id, "paid")))
 
-    def revise(self, order_id: str, lines: Sequence[Document], *, id: str, **changes: Any) -> Order:
+    def revise(
+        self,
+        order_id: str,
+        lines: Sequence[Document],
+        *,
+        id: str,
+        wait: float | None = None,
+        **changes: Any,
+    ) -> Order:
         """Replace an order by the new order `id`. `changes` are its payment or its amounts.
 
         client.revise("1001", [{"sku": "MUG", "quantity": 3}], id="1001-r", shipping="4.00")
         """
         body = given(id=id, lines=lines, **changes)
-        return cast(Order, self._post(path("orders", order_id, "revisions"), body))
+        return cast(Order, self._post(path("orders", order_id, "revisions"), body, wait=wait))
+
+    def preview_revision(
+        self, order_id: str, lines: Sequence[Document], *, id: str, **changes: Any
+    ) -> RevisionPlan:
+        """What `revise` would come to. It changes nothing, and refuses what that would.
+
+        client.preview_revision("1001", [{"sku": "MUG", "quantity": 3}], id="1001-r")["difference"]
+        """
+        body, where = given(id=id, lines=lines, **changes), path("orders", order_id, "revisions")
+        return cast(RevisionPlan, self._post(f"{where}/preview", body))
+
+    def dismiss_order(self, order_id: str) -> Order:
+        """End a failed order as cancelled, so that no retry takes it.
+
+        client.dismiss_order("1003")
+        """
+        return cast(Order, self._post(path("orders", order_id, "dismiss")))
 
     def retry_all(self, reason: str) -> list[str]:
         """Retry the orders that failed or parked with this code, and return their ids.
@@ -130,13 +156,14 @@ class OrderCalls(Connection):
         *,
         id: str,
         lines: Sequence[Document] | None = None,
+        charges: Sequence[str] | None = None,
         reason: str | None = None,
     ) -> Credit:
-        """Refund an amount, or what these `{sku, quantity}` lines cost.
+        """Refund an amount, or what these `{sku, quantity}` lines and kinds of charge cost.
 
         client.refund("1001", "5.00", id="late-delivery")
         """
-        body = given(id=id, amount=amount, lines=lines, reason=reason)
+        body = given(id=id, amount=amount, lines=lines, charges=charges, reason=reason)
         return cast(Credit, self._post(path("orders", order_id, "refunds"), body))
 
     def take_return(
@@ -147,13 +174,16 @@ class OrderCalls(Connection):
         id: str,
         restock: bool = False,
         refund: bool = True,
+        charges: Sequence[str] | None = None,
         reason: str | None = None,
     ) -> Credit:
         """Take back these lines, or all that has shipped.
 
         client.take_return("1001", [{"sku": "MUG", "quantity": 1}], id="rma-4", restock=True)
         """
-        body = given(id=id, lines=lines, restock=restock, refund=refund, reason=reason)
+        body = given(
+            id=id, lines=lines, restock=restock, refund=refund, charges=charges, reason=reason
+        )
         return cast(Credit, self._post(path("orders", order_id, "returns"), body))
 
     def cancel_rest(self, order_id: str, *, id: str, reason: str | None = None) -> Credit:

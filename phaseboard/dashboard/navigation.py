@@ -11,8 +11,10 @@ from phaseboard.engine.access import READ, Operation, Permission
 # Each is an SVG path in a square of 16.
 ICONS = {
     "board": "M1.5 2.5h5v4h-5zM9.5 9.5h5v4h-5zM6.5 4.5H12v5",
+    "book": "M3.5 2h9v12h-9zM6 2v12M8.2 5.5h2.3M8.2 8h2.3",
     "box": "M8 1.5l6 3v7l-6 3-6-3v-7zM2 4.5l6 3 6-3M8 7.5v7",
     "check": "M3 8.5l3.3 3.3L13 4.5",
+    "coin": "M1.5 4h13v8h-13zM8 6.3a1.7 1.7 0 1 0 .01 0",
     "key": "M5 7.5a3 3 0 1 0 .01 0M7.3 8.4L13.5 2.2M11.3 4.5l2 2",
     "list": "M2 4h12M2 8h12M2 12h8",
     "person": "M8 2a2.6 2.6 0 1 0 .01 0M2.5 14c.5-3 2.5-4.3 5.5-4.3s5 1.3 5.5 4.3",
@@ -31,8 +33,8 @@ class NavLink(Part):
 
         app.add(NavLink("Payouts", "/payouts", list_payouts, icon="send", group="Claims"))
 
-    Links of one `group` stand together under that heading. The icons are board, box, check, key,
-    list, person, plus, search, send, shelf, switch and upload.
+    Links of one `group` stand together under that heading. The icons are board, book, box, check,
+    coin, key, list, person, plus, search, send, shelf, switch and upload.
     """
 
     title: str

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from phaseboard.blackboard.audit import archived_results
 from phaseboard.blackboard.batching import Batcher
 from phaseboard.blackboard.erasure import labelled
 from phaseboard.blackboard.outbox import Outbox
@@ -72,6 +73,7 @@ __all__ = [
     "Search",
     "Status",
     "Submission",
+    "archived_results",
     "cancel_case",
     "case_events",
     "cases",

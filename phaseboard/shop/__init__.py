@@ -72,7 +72,7 @@ COMMANDS = Commands(
         "Putting orders right": [
             _command("address", "orders:address", "Show or correct where an order ships to."),
             _command(
-                "revise", "orders:revise", "Replace an unshipped order by one with other lines."
+                "revise", "revisions:revise", "Replace an unshipped order by one with other lines."
             ),
             _command("paid", "orders:paid", "Mark an order that waits for its money as paid."),
             _command(
@@ -80,6 +80,7 @@ COMMANDS = Commands(
                 "orders:retry_all",
                 "Retry every order that failed or parked for a reason.",
             ),
+            _command("dismiss-order", "orders:dismiss", "Give up failed orders for good."),
             _command("holds", "fulfillment:holds", "List the orders that are kept from shipping."),
             _command("release", "fulfillment:release", "Let orders on hold ship as they stand."),
         ],
@@ -89,12 +90,19 @@ COMMANDS = Commands(
             _command(
                 "cancel-rest", "refunds:cancel_rest", "Cancel what has not shipped of an order."
             ),
-            _command("export orders", "books:export_orders", "Write orders as CSV or JSON Lines."),
+        ],
+        "The books": [
+            _command("receivables", "invoices:receivables", "List who owes what, and since when."),
+            _command("payment", "invoices:payment", "Record money received for an invoice."),
+            _command("months", "books:months", "List what each month came to."),
             _command(
-                "export payments",
-                "books:export_payments",
-                "Write sales and credits, for the books.",
+                "close-month", "books:close_month", "Close a month, so that it never changes."
             ),
+            _command("export payments", "books:export_payments", "Write sales and credits."),
+            _command("export lines", "books:export_lines", "Write the same, line by line."),
+            _command("export tax", "books:export_tax", "Write the tax by country and rate."),
+            _command("export received", "books:export_received", "Write what came for invoices."),
+            _command("export orders", "books:export_orders", "Write orders as CSV or JSON Lines."),
             _command("export stock", "books:export_stock", "Write the catalog and its stock."),
             _command(
                 "reconcile", "books:reconcile", "Compare orders, stock, payments and the provider."

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from phaseboard import App, Database
+from phaseboard import App
 from phaseboard.ext.api import UploadPath
 from phaseboard.shop import dashboard, jobs, schema
 from phaseboard.shop.assistant.routes import assistant_routes
@@ -18,13 +18,15 @@ from phaseboard.shop.inventory.agent import release, reserve
 from phaseboard.shop.inventory.pages import inventory_pages
 from phaseboard.shop.inventory.routes import inventory_routes
 from phaseboard.shop.inventory.tools import INVENTORY_TOOLS
+from phaseboard.shop.invoices.pages import invoice_pages
+from phaseboard.shop.invoices.routes import invoice_routes
 from phaseboard.shop.orders.erasure import OrderEraser
 from phaseboard.shop.orders.guards import admit_order, cancel_unless_shipped
 from phaseboard.shop.orders.pages import order_pages
 from phaseboard.shop.orders.routes import order_routes
 from phaseboard.shop.orders.workflow import ORDER
 from phaseboard.shop.payment.agent import collect, reverse
-from phaseboard.shop.payment.ledger import PaymentLedger
+from phaseboard.shop.payment.ledger import PaymentLedger, open_ledger
 from phaseboard.shop.payment.providers.choice import make_provider, require_stripe
 from phaseboard.shop.payment.providers.provider import Provider
 from phaseboard.shop.payment.routes import payment_webhooks
@@ -35,6 +37,8 @@ from phaseboard.shop.refunds.pages import refund_pages
 from phaseboard.shop.refunds.routes import refund_routes
 from phaseboard.shop.refunds.tools import REFUND_TOOLS
 from phaseboard.shop.refunds.workflows import WORKFLOWS
+from phaseboard.shop.revisions.pages import revision_pages
+from phaseboard.shop.revisions.routes import revision_routes
 from phaseboard.shop.settings import ShopSettings
 from phaseboard.shop.storefronts.routes import storefront_routes, storefront_webhooks
 from phaseboard.shop.validation.agent import validate
@@ -71,11 +75,12 @@ def order_app(settings: ShopSettings) -> App:
     app.add(
         order_pages, fulfillment_pages, inventory_pages, refund_pages, books_pages, import_pages
     )
+    app.add(revision_routes, revision_pages, invoice_routes, invoice_pages)
     app.add(UploadPath("/v1/imports"), UploadPath("/imports"), OrderEraser())
-    app.add(*schema.PARTS, *jobs.parts(settings), *dashboard.parts(settings))
+    app.add(*schema.parts(settings.timezone), *jobs.parts(settings), *dashboard.parts(settings))
 
     app.provide(ShopSettings, lambda _: settings)
-    app.provide(PaymentLedger, lambda resources: PaymentLedger(resources.use(Database)))
+    app.provide(PaymentLedger, open_ledger)
     app.provide(Provider, make_provider)
     if settings.payments == "stripe":
         require_stripe(settings)

@@ -2,8 +2,8 @@
 
 from phaseboard.ext.cases import Caller
 from phaseboard.shop.fulfillment.operations import release_holds
-from phaseboard.shop.refunds.credits import Return
 from phaseboard.shop.refunds.operations import take_return
+from phaseboard.shop.refunds.requests import Return
 from tests.support.served_shop import lines, refused
 
 DOCK, CLERK = Caller("dock", "warehouse"), Caller("clerk", "submitter")

@@ -8,6 +8,7 @@ from contextlib import closing
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import pytest
 import sqlalchemy as sa
@@ -15,7 +16,7 @@ import sqlalchemy as sa
 import phaseboard
 from phaseboard.contracts.errors import Misconfigured
 from phaseboard.shop.fulfillment.picking import release_holds
-from phaseboard.shop.schema import SCHEMA
+from phaseboard.shop.schema import shop_schema
 from phaseboard.storage import app_schemas, schema
 from phaseboard.storage.database import Database
 from phaseboard.storage.schema import REVISIONS
@@ -26,14 +27,16 @@ from tests.support.promises import check_board
 from tests.support.shops import buy, shop_app, stock, stock_up
 from tests.support.small_app import small_app
 
-SHOP_TABLES = {
+RELEASED_TABLES = {
     "products", "customers", "orders", "backorders", "credit_notes", "source_orders", "movements",
     "shipments", "payments", "sandbox_payments", "provider_events", "file_chunks",
 }  # fmt: skip
+SHOP_TABLES = RELEASED_TABLES | {"book_entries", "book_calendar", "book_months"}
 _POSTGRES_SHAPE = """
-SELECT relname, concat_ws(' ', attnum, attname, format_type(atttypid, atttypmod), attnotnull,
+SELECT relname, concat_ws(' ', rank() OVER (PARTITION BY t.oid ORDER BY attnum), attname,
+    format_type(atttypid, atttypmod), attnotnull,
     attcollation::regcollation, attstorage, attidentity, pg_get_expr(adbin, adrelid), reloptions)
-FROM pg_class t JOIN pg_attribute ON attrelid = t.oid AND attnum > 0
+FROM pg_class t JOIN pg_attribute ON attrelid = t.oid AND attnum > 0 AND NOT attisdropped
     LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
 WHERE relnamespace = 'public'::regnamespace AND relkind = 'r'
 UNION SELECT conrelid::regclass::text, conname || ' ' || pg_get_constraintdef(oid)
@@ -67,11 +70,11 @@ def table_names(board):
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])
 def test_a_new_database_equals_an_upgraded_one_and_the_declared_tables(kind, request, tmp_path):
     def new(conn):
-        schema.migrate(conn, [SCHEMA])
+        schema.migrate(conn, [shop_schema(ZoneInfo("UTC"))])
 
     def upgraded(conn):
         schema.upgrade(conn, "0001")
-        schema.migrate(conn, [SCHEMA])
+        schema.migrate(conn, [shop_schema(ZoneInfo("UTC"))])
 
     def declared(conn):
         for table in set(declared_tables()):
@@ -115,7 +118,7 @@ def test_an_upgrade_without_orders_keeps_the_shops_tables(database_url, shop_has
         add = sa.text("INSERT INTO workflow_tables VALUES (:name, '{}')")
         database.transact(lambda conn: conn.execute(add, [{"name": name} for name in started]))
         database.alter(schema.migrate)
-        assert set(sa.inspect(database.engine).get_table_names()) > SHOP_TABLES
+        assert set(sa.inspect(database.engine).get_table_names()) > RELEASED_TABLES
         shop = database.transact(app_schemas.read)["shop"]
     assert (shop.version, shop.workflows) == (1, sorted(shop_app().workflows) * shop_has_run)
 

@@ -206,9 +206,12 @@ class _Checker:
         require(len(taken) <= case["run"], "4 charged_twice", len(taken))
         require(all(row["id"] in ours for row in taken), "4 charge_unknown_to_us")
         require(refunded <= charged, "4 refunded_too_much")
+        # What a gift card or a revised order has paid is for the reconciliation to compare.
+        stated = msgspec.json.decode(case["input"]) if taken and case["run"] == 1 else {}
+        in_part = "difference" in stated or "gift_card" in stated.get("payment", ())
         for row in taken:
             total = f"{from_minor(row['amount_minor'], row['currency']):f} {row['currency']}"
-            require(case["run"] > 1 or total == case["amount"], "3 wrong_amount", total)
+            require(case["run"] > 1 or in_part or total == case["amount"], "3 wrong_amount", total)
         if case["status"] != "done" or any(
             not name.startswith("sandbox") for name in ours - {None}
         ):
@@ -224,8 +227,10 @@ class _Checker:
             require(not by_card or taken, "4 shipped_unpaid")
             promised = self.told.refunded.get(self.key.removeprefix(ORDER), refunded)
             require(not by_card or refunded == promised, "4 refund_differs", refunded)
-        elif not rows["shipments"]:
-            require(charged == refunded, "5 money_kept", charged - refunded)
+        elif not rows["shipments"] and not any(row["passed_to"] for row in rows["payments"]):
+            disputed = sum(row["disputed_minor"] for row in taken)
+            frozen = any(row["dispute"] == "open" for row in taken)
+            require(frozen or charged <= refunded + disputed, "5 money_kept", charged - refunded)
 
     def count_movements(self, movements):
         for movement in movements:

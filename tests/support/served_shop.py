@@ -73,6 +73,10 @@ class ServedShop:
         self.client.ship(id, id="all")
         return self.order(id).expect("confirmation")
 
+    def advance(self, **units):
+        self.board.advance(**units)
+        self.client.summary()  # the API learns the time from Redis's answers
+
     def order(self, id):
         self.board.settle()
         return self.board.case(id, "order")

@@ -1,15 +1,17 @@
 """Commands that export and reconcile the books."""
 
 import sys
+from collections.abc import Callable
 from datetime import date
 from enum import StrEnum
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from phaseboard import Invalid
+from phaseboard.client import ExportKind
 from phaseboard.ext.commands import (
     AsJson,
     Data,
@@ -18,6 +20,7 @@ from phaseboard.ext.commands import (
     say_json,
     say_table,
 )
+from phaseboard.shop.books.days import days_of
 
 Day = Annotated[str | None, Option(metavar="YYYY-MM-DD", help="That day counts too.")]
 
@@ -33,18 +36,31 @@ Form = Annotated[Format | None, Option(help="[default: csv, or jsonl for a FILE 
 Out = Annotated[Path | None, Argument(metavar="[FILE]", help="A new file. [default: stdout]")]
 
 
-def export_orders(
-    file: Out = None, since: Day = None, until: Day = None, format: Form = None, data: Data = None
-) -> None:
-    """One row an order, whatever became of it, by the day on which it was placed."""
-    _export("orders", file, format, data, since=_day(since), until=_day(until))
+def _dated_export(kind: ExportKind, help: str) -> Callable[..., None]:
+    def command(
+        file: Out = None,
+        since: Day = None,
+        until: Day = None,
+        month: Annotated[str | None, Option(metavar="YYYY-MM", help="In place of days.")] = None,
+        format: Form = None,
+        data: Data = None,
+    ) -> None:
+        if month and (since or until):
+            raise Invalid("bad_option", "Give either --month, or --since and --until.")
+        first, last = days_of(month) if month else (parse_day(since), parse_day(until))
+        _export(kind, file, format, data, since=first, until=last)
+
+    command.__doc__ = help
+    return command
 
 
-def export_payments(
-    file: Out = None, since: Day = None, until: Day = None, format: Form = None, data: Data = None
-) -> None:
-    """One row a sale, credit or reversal, by the day on which it was booked. The rows add up."""
-    _export("payments", file, format, data, since=_day(since), until=_day(until))
+export_payments = _dated_export("payments", "One row a sale, credit or reversal. The rows add up.")
+export_lines = _dated_export("lines", "One row for each line and charge of a sale or credit.")
+export_tax = _dated_export("tax", "One row for each month, currency, country and rate.")
+export_received = _dated_export("received", "One row a payment, by the day on which it came.")
+export_orders = _dated_export(
+    "orders", "One row an order, whatever became of it, by when it was placed."
+)
 
 
 def export_stock(file: Out = None, format: Form = None, data: Data = None) -> None:
@@ -53,7 +69,7 @@ def export_stock(file: Out = None, format: Form = None, data: Data = None) -> No
 
 
 def _export(
-    kind: Literal["orders", "payments", "stock"],
+    kind: ExportKind,
     file: Path | None,
     format: Format | None,
     data: Path | None,
@@ -73,6 +89,29 @@ def _export(
                 out.writelines(chunks)
             part.rename(file)
     say(f"Wrote {file}.")
+
+
+def months(as_json: AsJson = False, data: Data = None) -> None:
+    """Newest first. TOTAL is sales less credits, and RECEIVED is what came for invoices."""
+    with connect(data) as client:
+        found = client.months()
+    if as_json:
+        return say_json({"months": found})
+    columns = ("currency", "entries", "total", "tax", "received")
+    rows = (
+        [each["month"], each["state"], each["closes_on"], *(sums.get(name) for name in columns)]
+        for each in found
+        for sums in [dict(sums) for sums in each["sums"]] or [{}]
+    )
+    return say_table(["MONTH", "STATE", "CLOSES ON", *map(str.upper, columns)], rows)
+
+
+def close_month(month: Annotated[str, Argument(metavar="YYYY-MM")], data: Data = None) -> None:
+    """Every month before it closes too, and none can be opened again."""
+    days_of(month)
+    with connect(data) as client:
+        client.close_month(month)
+    say(f"The books are closed up to the end of {month}.")
 
 
 def reconcile(
@@ -96,7 +135,7 @@ def reconcile(
     raise Exit(1 if findings else 0)
 
 
-def _day(text: str | None) -> date | None:
+def parse_day(text: str | None) -> date | None:
     try:
         return date.fromisoformat(text) if text else None
     except ValueError:

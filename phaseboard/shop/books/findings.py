@@ -10,8 +10,8 @@ PAGE = 500
 
 @dataclass(frozen=True)
 class Finding:
-    ledger: str  # stock, orders, shipments, payments, credits or provider
-    subject: str  # a SKU or an order's id
+    ledger: str  # stock, orders, shipments, payments, credits, books, invoices or provider
+    subject: str  # a SKU, an order's id or a month
     message: str
 
     def __str__(self) -> str:

@@ -7,7 +7,6 @@ its case has ended or reached the warehouse, so work under way raises no alarm.
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import partial
 from itertools import islice
 
 import msgspec
@@ -15,18 +14,25 @@ import sqlalchemy as sa
 
 from phaseboard.ext.cases import CaseKey, Engine, Status, cases, page_of_cases
 from phaseboard.ext.sql import every_page, load
+from phaseboard.shop.books.account import Account, accounts_of
+from phaseboard.shop.books.check_money import (
+    Problems,
+    check_entries,
+    check_given_up,
+    check_months,
+    check_sale,
+)
 from phaseboard.shop.books.check_provider import check_provider
 from phaseboard.shop.books.check_stock import check_stock
-from phaseboard.shop.books.findings import MAX_FINDINGS, PAGE, Finding, describe_amount
+from phaseboard.shop.books.findings import MAX_FINDINGS, PAGE, Finding
+from phaseboard.shop.books.tables import entries
 from phaseboard.shop.fulfillment.tables import ShipmentRow, shipments
 from phaseboard.shop.inventory.units import Units, add_up
 from phaseboard.shop.orders.register import order_key
 from phaseboard.shop.orders.tables import OrderRow, orders
 from phaseboard.shop.orders.workflow import ORDER
-from phaseboard.shop.payment.ledger import payment_id, payments_by_order
-from phaseboard.shop.payment.tables import PaymentRow, payments
-from phaseboard.shop.refunds.notes import committed_minor, not_withdrawn, notes_by_order
-from phaseboard.shop.refunds.tables import CreditNoteRow
+from phaseboard.shop.payment.ledger import payments_by_holder
+from phaseboard.shop.payment.tables import PaymentRow, payment_id, payments
 
 
 class _Case(msgspec.Struct, gc=False):
@@ -53,11 +59,12 @@ def _ledgers(conn: sa.Connection) -> Iterator[Finding]:
     sums = defaultdict[str, Counter[str]](Counter)  # by what is summed, then by SKU
     for page in every_page(lambda cursor: page_of_cases(conn, _Case, ORDER.name, cursor, PAGE)):
         yield from _orders(conn, page, sums)
-    for column in (payments.c.order_id, shipments.c.order_id):
+    for column in (payments.c.order_id, shipments.c.order_id, entries.c.order_id):
         known = sa.exists().where(cases.c.key == order_key("") + column)
         for order_id in conn.scalars(sa.select(column).where(~known).limit(MAX_FINDINGS)):
             yield Finding(str(column.table.name), order_id, "There is no such order.")
     yield from check_stock(conn, sums)
+    yield from check_months(conn)
 
 
 def _orders(
@@ -68,15 +75,15 @@ def _orders(
     sent = defaultdict[str, list[Units]](list)
     for shipment in load(conn, ShipmentRow, shipments.c.order_id, found):
         sent[shipment.order_id].append(shipment.lines)
-    paid = payments_by_order(conn, {id: case.run for id, case in found.items()})
-    notes = notes_by_order(conn, found)
+    runs = {id: case.run for id, case in found.items()}
+    paid, accounts = payments_by_holder(conn, runs), accounts_of(conn, runs)
     for id, case in found.items():
         row = goods.get(id) or OrderRow(id, case.run)
         sums["held"].update(row.held)
         sums["awaits"].update(row.awaits)
         problems = (
             *_goods(case, row, add_up(sent[id])),
-            *_money(case, payment_id(id, case.run), paid[id], notes[id]),
+            *_money(case, id, paid[id], accounts.get(id)),
         )
         yield from (Finding(ledger, id, message) for ledger, message in problems)
 
@@ -100,48 +107,21 @@ def _goods(case: _Case, row: OrderRow, sent: Counter[str]) -> Iterator[tuple[str
         yield "orders", f"It is confirmed, but {_units(left)} never shipped."
 
 
-def _money(
-    case: _Case, current: str, runs: list[PaymentRow], notes: list[CreditNoteRow]
-) -> Iterator[tuple[str, str]]:
-    sold = case.phase in ("fulfillment", "confirmation")
-    if sold and all(payment.id != current for payment in runs):
-        yield "payments", f"It is in '{case.phase}', but has no payment."
-    for payment in runs:
-        shown = partial(describe_amount, currency=payment.currency)
-        amount, charged = shown(payment.amount_minor), shown(payment.charged_minor)
-        refunded = shown(payment.refunded_minor)
-        by_card = payment.method == "card"
-        if payment.id != current or (case.status == "done" and not sold):
-            if charged != refunded:
-                yield (
-                    "payments",
-                    f"It got no goods, but {charged} was charged and {refunded} refunded.",
-                )
-            continue
-        if not sold:
-            continue
-        if amount != case.amount:
-            yield "payments", f"Its total is {case.amount}, but its payment is for {amount}."
-        if payment.charged_minor != payment.amount_minor * by_card:
-            yield (
-                "payments",
-                f"Its {payment.method} payment is for {amount}, with {charged} charged.",
-            )
-        if payment.charged_minor and not payment.provider_id:
-            yield "payments", f"{charged} was charged, but the provider's id for that is missing."
-        if payment.refunded_minor > payment.charged_minor:
-            yield "payments", f"{refunded} was refunded of {charged} charged."
-        if payment.reversed and case.status == "done":
-            yield "payments", "It is confirmed, but its payment is reversed."
-        claimed = sum(note.amount_minor for note in not_withdrawn(notes))
-        paid = sum(note.amount_minor for note in notes if note.state == "paid")
-        if claimed > payment.amount_minor:
-            yield "credits", f"They come to {shown(claimed)}, of {amount} paid or owed."
-        if by_card and paid > payment.refunded_minor:
-            yield "credits", f"{shown(paid)} is credited, but {refunded} was refunded."
-        gone = committed_minor(notes)
-        if payment.refunded_minor > gone and not payment.reversed:
-            yield "credits", f"{refunded} was refunded, but {shown(gone)} is credited."
+def _money(case: _Case, id: str, runs: list[PaymentRow], account: Account | None) -> Problems:
+    sold, current = case.phase in ("fulfillment", "confirmation"), payment_id(id, case.run)
+    given_up = case.status == "done" and not sold
+    if sold and not account:
+        lacking = "sale in the books" if any(row.id == current for row in runs) else "payment"
+        yield "payments", f"It is in '{case.phase}', but has no {lacking}."
+    chain = account.payments if account and not account.payment.passed_to else []
+    if not (account and account.under_way):
+        for payment in runs:
+            if given_up or (payment.id != current and payment not in chain):
+                yield from check_given_up(payment)
+    if account:
+        yield from check_entries(account, given_up)
+        if sold and chain:
+            yield from check_sale(account, case.amount, case.status == "done")
 
 
 def _units(units: Units) -> str:

@@ -2,12 +2,12 @@
 
 from pydantic import BaseModel
 
-from phaseboard import Call, Refused, Wait, batch_tool
+from phaseboard import Call, Case, Refused, Wait, batch_tool
 from phaseboard.ext.cases import Engine
 from phaseboard.ext.sql import load
 from phaseboard.shop.inventory.ledger import Warehouse, in_one_transaction
 from phaseboard.shop.orders.tables import OrderRow, orders
-from phaseboard.shop.orders.workflow import ThisOrder
+from phaseboard.shop.orders.workflow import ThisOrder, order_brief
 from phaseboard.shop.settings import ShopSettings
 
 AUTOMATIC = "(automatic)"
@@ -29,13 +29,17 @@ class Progress(BaseModel):
         )
 
 
+def ships_itself(case: Case, settings: ShopSettings) -> bool:
+    return settings.shipping == "auto" or not any(line.ships for line in order_brief(case).lines)
+
+
 @batch_tool(local=True)
 async def ship_order(calls: list[Call[ThisOrder]]) -> list[Progress | BaseException]:
-    """Record all that remains of the order as shipped. Only where shipping is automatic."""
-    automatic = calls[0].use(ShopSettings).shipping == "auto"
+    """Record all that remains of the order as shipped. Only where no warehouse is needed."""
+    settings = calls[0].use(ShopSettings)
 
     def ship(warehouse: Warehouse, call: Call[ThisOrder]) -> Progress:
-        if not automatic:
+        if not ships_itself(call.case, settings):
             raise Refused("warehouse_ships", "Only the warehouse can say that an order shipped.")
         order = warehouse.open_order(call.case.id, call.case.run)
         if order.remaining():

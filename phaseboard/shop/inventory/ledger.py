@@ -1,5 +1,6 @@
 """Every change to stock, inside one SQL transaction. Tools and operations share it."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -19,7 +20,8 @@ from phaseboard.shop.inventory.tables import (
     products,
 )
 from phaseboard.shop.inventory.units import Units
-from phaseboard.shop.orders.tables import POSSIBLY_SHIPPED, OrderRow, orders
+from phaseboard.shop.orders.register import accepted_us, order_key
+from phaseboard.shop.orders.tables import POSSIBLY_SHIPPED, REVISING, OrderRow, orders
 
 T = TypeVar("T")
 
@@ -39,6 +41,9 @@ class Warehouse:
     ) -> None:
         self._conn, self._outbox, self._now_ms = conn, outbox, outbox.now_ms
         self.orders = LockedRows(conn, OrderRow, orders.c.id, order_ids)
+        if partners := {row.partner for row in self.orders.rows.values()} - {None, *order_ids}:
+            both = [*order_ids, *filter(None, partners)]
+            self.orders = LockedRows(conn, OrderRow, orders.c.id, both)
         held = (sku for order in self.orders.rows.values() for sku in order.awaits or order.held)
         self.products = LockedRows(conn, ProductRow, products.c.sku, {*skus, *held})
         self._moved: set[str] = set()
@@ -60,14 +65,29 @@ class Warehouse:
         """Raises Undo if the order is cancelled, or this run of it undone."""
         return _require_open(self.order(order_id, run), run)
 
-    def reserve(self, order_id: str, run: int, wanted: Units, may_wait: bool = False) -> None:
-        """All of it or none, once per run. One that `may_wait` joins the queue if it is short."""
+    def reserve(
+        self,
+        order_id: str,
+        run: int,
+        wanted: Units,
+        may_wait: bool = False,
+        intangible: list[str] | None = None,
+    ) -> None:
+        """All of it or none, once per run. One that `may_wait` joins the queue if it is short.
+
+        A revision that has yet to take over reserves only what it needs on top.
+        """
         # Asked first, so that a replay of a cancelled order goes on to give its money back.
         order = self.order(order_id, run)
         if order.run == run and order.wanted is not None and not order.released:
             return
         _require_open(order, run)
-        held = self.tracked(wanted)
+        if order.has_hold(REVISING):  # its revision has its place in the queue
+            raise Wait("hold")
+        if order.takes_over and not self.partner_of(order):
+            self.orders.put(replace(order, cancelled=True))
+            raise Undo("cancelled", f"It no longer replaces order {order.takes_over}.")
+        held = self.lacking(order, wanted)
         if shortage := self.shortage(order, held):
             if not may_wait:
                 raise Refused("out_of_stock", shortage)
@@ -77,11 +97,40 @@ class Warehouse:
         order = self.unqueue(order)
         lines = {sku: (0, units) for sku, units in held.items()}
         self.move("reserve", f"{order_id}/{run}", lines, order_id)
-        self.orders.put(replace(order, wanted=wanted, held=held))
+        self.orders.put(replace(order, wanted=wanted, held=held, intangible=intangible))
 
     def tracked(self, wanted: Units) -> Units:
         stock = self.products.rows
-        return {sku: units for sku, units in wanted.items() if stock[sku].tracked}
+        return {sku: units for sku, units in wanted.items() if sku in stock and stock[sku].tracked}
+
+    def lacking(self, order: OrderRow, wanted: Units) -> Units:
+        """What it must reserve of these, given what it is to take over."""
+        if not order.takes_over:
+            return self.tracked(wanted)
+        return dict(
+            Counter(self.tracked(wanted)) - Counter(self.orders.rows[order.takes_over].held)
+        )
+
+    def partner_of(self, order: OrderRow) -> OrderRow | None:
+        """The other order of its revision, as long as both still stand."""
+        other = self.orders.get(order.partner or "")
+        return other if other and other.partner == order.id and not other.cancelled else None
+
+    def take_over(self, new: OrderRow, old: OrderRow) -> None:
+        """Give up `old`, and pass on its stock and the holds that came since it was revised."""
+        passed = Counter(old.held) & (Counter(new.wanted) - Counter(new.held))
+        self.free(replace(old, cancelled=True, holds=None))
+        self.move("reserve", f"{new.id}/taken over", {s: (0, n) for s, n in passed.items()}, new.id)
+        settled = {REVISING, *(new.lifted or ())}
+        holds = {name: why for name, why in (old.holds or {}).items() if name not in settled}
+        held, holds = dict(Counter(new.held) + passed), holds | (new.holds or {})
+        self.orders.put(replace(new, held=held, holds=holds or None, takes_over=None))
+
+    def reinstate(self, old: OrderRow) -> None:
+        """Its revision has come to nothing, so it stands as it was."""
+        self.lift(replace(old, replaced_by=None), [REVISING])
+        event = {"type": "revision_dropped", "order": old.replaced_by}
+        self._outbox.wake(order_key(old.id), "inventory", event)
 
     def shortage(self, order: OrderRow, wanted: Units) -> str | None:
         stock, claimed, short = self.products.rows, order.awaits or (), []
@@ -114,6 +163,8 @@ class Warehouse:
         order = self.order(order_id, run)
         if order.run == run and not order.released:
             self.free(replace(order, released=True))
+            if order.takes_over and (old := self.partner_of(order)):
+                self.reinstate(old)
         if order.run == run and order.wanted and not order.held:
             earlier = self.earlier_movement("release", f"{order_id}/{run}")
             lines = earlier.lines if earlier else {}
@@ -144,6 +195,14 @@ class Warehouse:
         self.orders.put(replace(order, holds=holds | {name: {"code": code, "message": message}}))
         return True
 
+    def hold_if_resent(self, order: OrderRow, restored_ms: int) -> None:
+        """For an order that is older than a restore. If it came in later, the backup lacked it."""
+        if order.wanted and (accepted_us(self._conn, order.id) or 0) >= restored_ms * 1000:
+            message = (
+                "It is older than the restore, and may have shipped. Check before you pick it."
+            )
+            self.hold(order, POSSIBLY_SHIPPED, POSSIBLY_SHIPPED, message)
+
     def lift(self, order: OrderRow, names: Collection[str]) -> OrderRow:
         """Take holds off. Each may be placed again."""
         holds = {name: why for name, why in (order.holds or {}).items() if name not in names}
@@ -164,12 +223,17 @@ class Warehouse:
         tracking: str | None = None,
     ) -> ShipmentRow:
         """Ship `lines` of an open order, or all that remains."""
+        if order.takes_over:
+            raise Conflict("not_ready", f"Order {order.id} has yet to replace {order.takes_over}.")
         left = order.remaining()
         lines = left if lines is None else lines
         for sku, units in lines.items():
             if units > left.get(sku, 0):
                 message = f"Order {order.id} has {left.get(sku, 0)} of {sku} left to ship."
                 raise Conflict("beyond_order", message)
+        if intangible := set(order.intangible or ()):
+            rest = {sku: left[sku] for sku in left if lines.get(sku, 0) < left[sku]}
+            lines = lines | rest if rest.keys() <= intangible else lines
         held, shipped = dict(order.held), dict(order.shipped or {})
         taken = {}
         for sku, units in lines.items():

@@ -8,6 +8,7 @@ from phaseboard.shop.inventory.units import Units
 from phaseboard.shop.orders.brief import OrderBrief
 from phaseboard.shop.orders.model import Order
 from phaseboard.shop.orders.workflow import ThisOrder, order_brief
+from phaseboard.shop.payment.ledger import PaymentLedger
 from phaseboard.shop.settings import ShopSettings
 
 
@@ -32,9 +33,15 @@ def units_of(order: Order | OrderBrief) -> Units:
 async def reserve_stock(calls: list[Call[Reservation]]) -> list[BaseException | None]:
     """Reserve all of these units for the order, or none."""
     may_wait = calls[0].use(ShopSettings).short_stock == "wait"
+    restored_ms = await calls[0].use(PaymentLedger).restored_ms()
 
     def reserve(warehouse: Warehouse, call: Call[Reservation]) -> None:
-        warehouse.reserve(call.case.id, call.case.run, call.args.units, may_wait)
+        case, order = call.case, order_brief(call.case)
+        first = warehouse.order(case.id, case.run).wanted is None
+        warehouse.reserve(case.id, case.run, call.args.units, may_wait, _intangible(order))
+        placed = None if order.replaces else order.placed_at
+        if restored_ms and first and placed and placed.timestamp() * 1000 < restored_ms:
+            warehouse.hold_if_resent(warehouse.order(case.id, case.run), restored_ms)
 
     return await in_one_transaction(
         calls, reserve, (sku for call in calls for sku in call.args.units)
@@ -58,3 +65,9 @@ async def release_stock(calls: list[Call[ThisOrder]]) -> list[Release | BaseExce
 
 
 INVENTORY_TOOLS = (reserve_stock, release_stock)
+
+
+def _intangible(order: OrderBrief) -> list[str] | None:
+    if skus := {line.sku for line in order.lines if not line.ships}:
+        return sorted(skus - {line.sku for line in order.lines if line.ships})
+    return None

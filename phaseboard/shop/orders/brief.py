@@ -43,6 +43,7 @@ class CustomerBrief(msgspec.Struct, gc=False):
     id: str | None = None
     name: str | None = None
     email: str | None = None
+    country: str | None = None
 
 
 class AddressBrief(msgspec.Struct, gc=False):

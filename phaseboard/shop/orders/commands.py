@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from phaseboard.client import OrderDetail, Progress
+from phaseboard.client import Invoice, OrderDetail, Progress
 from phaseboard.ext.commands import (
     AsJson,
     Data,
@@ -22,7 +22,7 @@ from phaseboard.ext.commands import (
     say_table,
     warn,
 )
-from phaseboard.shop.options import Id, Limit, Money, Text, describe_address, parse_lines
+from phaseboard.shop.options import Id, Limit, Text, describe_address
 
 Workflow = Annotated[
     str | None, Option(metavar="NAME", help="Act on cases of this workflow instead of orders.")
@@ -91,12 +91,14 @@ def retry(
 def address(
     id: Id,
     name: Text = None,
+    company: Text = None,
     line1: Text = None,
     line2: Text = None,
     city: Text = None,
     region: Text = None,
     postal_code: Text = None,
     country: Text = None,
+    phone: Text = None,
     data: Data = None,
 ) -> None:
     """Parts that you leave out stay as they are. An empty one, like --line2 "", is removed."""
@@ -114,24 +116,14 @@ def paid(id: Id, data: Data = None) -> None:
     say(f"{id} is marked as paid.")
 
 
-def revise(
-    id: Id,
-    lines: Annotated[list[str], Argument(metavar="SKU=QUANTITY[@PRICE]...")],
-    new_id: Annotated[
-        str | None, Option("--id", metavar="NEW", help="The new order's. [default: ID-r]")
-    ] = None,
-    discount: Money = None,
-    shipping: Money = None,
-    tax: Money = None,
-    token: Annotated[str | None, Option(help="A new card token to charge.")] = None,
-    data: Data = None,
+def dismiss(
+    ids: Annotated[list[str], Argument(metavar="ID...", help="The orders' ids.")], data: Data = None
 ) -> None:
-    """List all the lines that the order should have. The old order is cancelled and refunded."""
-    changes: dict[str, Any] = {"discount": discount, "shipping": shipping, "tax": tax}
-    changes["payment"] = token and {"method": "card", "token": token}
+    """Each ends as cancelled, and no retry takes it."""
     with connect(data) as client:
-        order = client.revise(id, parse_lines(lines) or [], id=new_id or f"{id}-r", **changes)
-    say(f"{order['id']} replaces {id}.")
+        for id in ids:
+            client.dismiss_order(id)
+            say(f"Dismissed {id}.")
 
 
 def retry_all(
@@ -157,6 +149,11 @@ def _say_order(order: OrderDetail) -> None:
         **case_facts(order),
         "Total": _total(order),
         "Payment": order["payment"] and PAYMENT.format_map(order["payment"]),
+        "Dispute": _dispute(order),
+        "Invoice": order["invoice"] and _invoice(order["invoice"]),
+        "Reference": order["reference"],
+        "Shipping": order["shipping_method"],
+        "Note": order["note"] and order["note"].replace("\n", " / "),
         "Dispatch": order["dispatch_date"],
         "Ship to": describe_address(order["ship_to"]),
         "On hold": " ".join(hold["message"] for hold in order["holds"]),
@@ -167,8 +164,19 @@ def _say_order(order: OrderDetail) -> None:
     say_table(None, ((name, value) for name, value in facts.items() if value))
     say_calls(order)
     _say_rows("lines", order["lines"], "sku", "name", "quantity", "amount")
+    _say_rows("charges", order["charges"], "kind", "name", "amount", "tax")
     _say_rows("shipments", order["shipments"], "id", "at", "carrier", "tracking")
     _say_rows("credits", order["credits"], "id", "kind", "amount", "state")
+
+
+def _dispute(order: OrderDetail) -> str | None:
+    dispute = order["payment"] and order["payment"].get("dispute")
+    return f"{dispute['state']}, {dispute['amount']} taken back" if dispute else None
+
+
+def _invoice(invoice: Invoice) -> str:
+    owed = f", {invoice['owed']} owed, due on {invoice['due_on']}" if invoice["due_on"] else ""
+    return f"{invoice['received']} received{owed}"
 
 
 def _say_rows(title: str, rows: Sequence[Mapping[str, object]], *columns: str) -> None:

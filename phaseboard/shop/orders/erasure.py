@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from phaseboard.ext.cases import ERASED, CaseKey, Eraser, Erasure, Keep, cases, labelled
 from phaseboard.ext.sql import among, load, upsert
+from phaseboard.shop.books.tables import entries
 from phaseboard.shop.fulfillment.tables import shipments
 from phaseboard.shop.inventory.tables import customers
 from phaseboard.shop.orders.tables import OrderRow, orders
@@ -19,15 +20,15 @@ from phaseboard.shop.storefronts.tables import source_orders
 
 _MONEY_AND_GOODS = {
     "id", "amount", "refunded", "currency", "lines", "units", "carrier", "payment_id", "kind",
-    "order",
+    "order", "state",
 }  # fmt: skip
 
 
 def _order(order: dict[str, Any]) -> dict[str, Any]:
-    """Still a valid order. A line's own name goes too: it may be an engraving."""
+    """Still a valid order. A line's own name and options go too: they may be an engraving."""
     payment = order.get("payment", {})
-    return _without(order, "customer", "ship_to") | {
-        "lines": [_without(line, "name") for line in order.get("lines", ())],
+    return _without(order, "customer", "ship_to", "note", "reference") | {
+        "lines": [_without(line, "name", "options") for line in order.get("lines", ())],
         "payment": payment | ({"token": ERASED} if payment.get("token") else {}),
     }
 
@@ -82,6 +83,8 @@ def erase_from_ledgers(conn: sa.Connection, keys: Sequence[str]) -> None:
         upsert(conn, orders, [replace(order, ship_to=None, holds=holds or None)])
     for note in load(conn, CreditNoteRow, credit_notes.c.key, keys):
         upsert(conn, credit_notes, [replace(note, request=_without(note.request, "reason"))])
+    theirs = among(conn, entries.c.order_id, ids)
+    conn.execute(entries.update().where(theirs).values(customer_id=None, customer_name=None))
     # A carrier shows the address to whoever has the tracking number.
     for table, name in ((shipments, "tracking"), (source_orders, "address_digest")):
         theirs = among(conn, table.c.order_id, ids)

@@ -102,6 +102,7 @@ Id = Annotated[str, _text(MAX_ID_LENGTH, key=True), BeforeValidator(_integer_as_
 Sku = Annotated[str, _text(MAX_ID_LENGTH, key=True, upper=True), BeforeValidator(_integer_as_text)]
 Text = Annotated[str, _text(MAX_TEXT_LENGTH)]
 Quantity = Annotated[int, Field(strict=True, gt=0, le=MAX_QUANTITY), BeforeValidator(_whole)]
+LineNumber = Annotated[int, Field(strict=True, ge=1, le=MAX_LINES)]
 Moment = Annotated[AwareDatetime, AfterValidator(_in_utc)]
 Day = Annotated[date, AfterValidator(_as_day)]
 Note = Annotated[str, Field(max_length=MAX_NOTE_LENGTH), AfterValidator(_as_note)]
@@ -144,6 +145,7 @@ class Customer(_Model):
     id: Id | None = None
     name: _OptionalText = None
     email: _OptionalText = None
+    country: _OptionalText = Field(None, description="For the books, if no address has one.")
 
 
 class Address(_Model):

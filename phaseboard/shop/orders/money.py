@@ -52,6 +52,18 @@ def format_price(price: Decimal, currency: str) -> str:
     return f"{price:.{max(decimals(currency), -int(price.as_tuple().exponent))}f}"
 
 
+def price_of(line_minor: int, quantity: int, currency: str) -> Decimal:
+    """The plainest unit price at which that many units come to the line's amount."""
+    exact = from_minor(line_minor, currency) / quantity
+    prices = [round(exact, places) for places in range(decimals(currency), MAX_PLACES + 1)]
+    return next((p for p in prices if to_minor(p, currency, quantity) == line_minor), prices[-1])
+
+
+def scaled(minor: int, top: int, bottom: int) -> int:
+    """That fraction of an amount. Halves round up."""
+    return (2 * minor * top + bottom) // (2 * bottom)
+
+
 def allocate(minor: int, weights: Sequence[int]) -> list[int]:
     """Split an amount in proportion, losing nothing. Weights that are all zero share equally.
 

@@ -1,12 +1,14 @@
 """What people and programs do with orders. Cancelling and retrying one are the engine's own."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
 
 import msgspec
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from phaseboard import Conflict, Forbidden, Invalid, client
+from phaseboard import Case, Conflict, Forbidden, Invalid, client
 from phaseboard.ext.cases import (
     MANAGE,
     READ,
@@ -30,7 +32,7 @@ from phaseboard.ext.sql import Page
 from phaseboard.shop.inventory.ledger import Warehouse
 from phaseboard.shop.orders.details import as_ship_to, is_paid, order_detail, readable_case
 from phaseboard.shop.orders.model import Address, Order
-from phaseboard.shop.orders.revisions import Revision, replace_order
+from phaseboard.shop.orders.register import find_order
 from phaseboard.shop.orders.views import submission, view, views
 from phaseboard.shop.orders.workflow import GIVEN_UP, ORDER
 
@@ -134,6 +136,8 @@ async def mark_paid(engine: Engine, caller: Caller, order_id: str) -> client.Ord
     case = await readable_case(engine, order_id)
     if case.input.payment.method != "prepaid":
         message = f"Order {case.id} is paid by {case.input.payment.method}, and waits for no money."
+        if case.input.payment.method == "invoice":
+            message += " Record a payment on its invoice instead."
         raise Conflict("not_prepaid", message)
     if case.cancel_requested or case.current_phase == "cancelled":
         raise Conflict("already_ended", f"Order {case.id} will not ship. Send the money back.")
@@ -144,14 +148,33 @@ async def mark_paid(engine: Engine, caller: Caller, order_id: str) -> client.Ord
     return await get_order(engine, caller, order_id)
 
 
-@operation(SUBMIT)
-async def revise_order(
-    engine: Engine, caller: Caller, order_id: str, revision: Revision
-) -> client.Order:
-    """Cancel an order and accept its revision, both or neither. Returns the new order."""
-    case = await readable_case(engine, order_id)
-    await engine.write(replace_order, engine, case, revision, caller.name)
-    return await get_order(engine, caller, revision.id)
+@operation(MANAGE)
+async def dismiss_order(engine: Engine, caller: Caller, order_id: str) -> client.Order:
+    """End a failed order as cancelled, so that no retry takes it."""
+    case = await engine.case(ORDER.name, order_id)
+
+    def dismiss(conn: sa.Connection, outbox: Outbox) -> None:
+        warehouse = Warehouse(conn, outbox, [case.id])
+        if (order := warehouse.order(case.id, case.run)).cancelled:
+            return
+        stored, _ = find_order(conn, case.id)
+        if case.current_phase != "failed" or not stored or stored.run != case.run:
+            raise Conflict("not_failed", f"Order {case.id} has not failed. Cancel it instead.")
+        warehouse.orders.put(replace(order, cancelled=True, holds=None))
+        warehouse.save()
+        outbox.note(case.key, caller.name, {"type": "dismissed"})
+
+    if case.current_phase != "cancelled":
+        await engine.write(dismiss)
+        await end_dismissed(engine, caller, case)
+    return await get_order(engine, caller, order_id)
+
+
+async def end_dismissed(engine: Engine, caller: Caller, case: Case) -> None:
+    """A failed order that is marked as cancelled runs once more, straight to that end."""
+    if case.current_phase == "failed":
+        with suppress(Conflict):  # someone else has started that run, or it is erased
+            await retry_case(engine, Caller(caller.name, "submitter"), ORDER.name, case.id)
 
 
 @operation(MANAGE)
@@ -176,5 +199,6 @@ async def retry_orders(
     return Page(retried, page.next)
 
 
-def signal_paid(outbox: Outbox, key: str, actor: str) -> None:
-    outbox.wake(key, actor, {"type": "marked_paid"}, name="paid", payload=True)
+def signal_paid(outbox: Outbox, key: str, actor: str, at: datetime | None = None) -> None:
+    payload = at.isoformat() if at else True
+    outbox.wake(key, actor, {"type": "marked_paid"}, name="paid", payload=payload)

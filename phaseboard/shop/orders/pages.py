@@ -9,13 +9,14 @@ from phaseboard.shop.orders import operations
 from phaseboard.shop.orders.forms import ORDER_PAGE, lines_of
 from phaseboard.shop.orders.model import Address, Order
 from phaseboard.shop.orders.register import order_key
-from phaseboard.shop.orders.revisions import Revision
 
 order_pages = Pages()
 
 SUGGESTED_PRODUCTS = 500
 BLANK_LINES = 3
 SETTLE_SECONDS = 1
+
+_FOR_THE_PICKER = ("shipping_method", "reference", "note")
 
 
 @order_pages.get("/new-order", operations.submit_order)
@@ -30,10 +31,11 @@ async def blank_order(visit: Visit, problem: str | None = None) -> View:
 @order_pages.post("/new-order", operations.submit_order)
 async def enter_order(visit: Visit) -> View | Done:
     customer = {name: visit.given(f"customer_{name}") or None for name in ("id", "name", "email")}
-    given = visit.filled("id", "currency", "discount", "shipping", "tax") | {
+    given = visit.filled("id", "currency", "discount", "shipping", "tax", *_FOR_THE_PICKER) | {
         "customer": customer,
         "lines": lines_of(visit, "unit_price"),
-        "payment": visit.filled("method", "token") | {"paid": not visit.given("unpaid")},
+        "payment": visit.filled("method", "token", "gift_card", "due_on")
+        | {"paid": not visit.given("unpaid")},
         "ship_to": visit.filled(*Address.model_fields),
     }
     try:
@@ -51,15 +53,10 @@ async def correct_address(visit: Visit, id: str) -> Done:
     return Done("The address is corrected.")
 
 
-@order_pages.post(ORDER_PAGE + "/revise", operations.revise_order)
-async def revise(visit: Visit, id: str) -> Done:
-    given = visit.filled("id", "discount", "shipping", "tax")
-    given["lines"] = [line for line in lines_of(visit, "unit_price") if line.get("quantity") != 0]
-    if token := visit.given("token"):
-        given["payment"] = {"method": "card", "token": token}
-    revision = Revision.model_validate(given)
-    await operations.revise_order(visit.engine, visit.caller, id, revision)
-    return Done(f"Order {revision.id} replaces order {id}.", case_url(order_key(revision.id)))
+@order_pages.post(ORDER_PAGE + "/dismiss", operations.dismiss_order)
+async def dismiss(visit: Visit, id: str) -> Done:
+    await operations.dismiss_order(visit.engine, visit.caller, id)
+    return Done(f"Order {id} is dismissed.")
 
 
 @order_pages.post("/retry-all", operations.retry_orders)

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from phaseboard import Invalid
 from phaseboard.shop.orders import totals
 from phaseboard.shop.orders.model import Order, Product
-from phaseboard.shop.orders.money import allocate, exact_minor
+from phaseboard.shop.orders.money import exact_minor
 from phaseboard.shop.orders.rules import VolumeDiscount
 
 _SKUS_NAMED = 5
@@ -64,14 +64,6 @@ def price(
         tax_minor=sum(taxes),
         total_minor=total,
     )
-
-
-def line_shares(priced: Priced, taxes_included: bool) -> list[int]:
-    """What each line cost the customer. With shipping, the shares add up to the total."""
-    offs = allocate(priced.discount_minor + priced.volume_discount_minor, priced.lines_minor)
-    nets = [line - off for line, off in zip(priced.lines_minor, offs, strict=True)]
-    taxes = allocate(0 if taxes_included else priced.tax_minor, nets)
-    return [net + tax for net, tax in zip(nets, taxes, strict=True)]
 
 
 def _unknown_skus(order: Order, catalog: Mapping[str, Product]) -> Invalid:

@@ -8,6 +8,8 @@ def turned_down(order: Order, refusal: Refused) -> Reason:
     """Why the order fails. One that was prepaid, or replaces another, parks instead."""
     if isinstance(refusal, Violation):
         raise refusal  # our own mistake, which is no reason to lose the sale
+    if order.difference is not None:  # the sale that it was to replace still stands
+        return Reason(code=refusal.code, message=refusal.message)
     if order.payment.method == "prepaid":
         paid = "has already paid" if order.payment.paid else "may have paid by now"
         raise Park(refusal.code, f"{refusal.message} The customer {paid}.")

@@ -31,7 +31,6 @@ from phaseboard.ext.cases import (
 )
 from phaseboard.shop.orders import operations
 from phaseboard.shop.orders.model import Address, Id, Order, normal_sku
-from phaseboard.shop.orders.revisions import Revision
 from phaseboard.shop.orders.views import view
 from phaseboard.shop.orders.workflow import ORDER
 
@@ -194,15 +193,11 @@ async def mark_paid(
     return JsonResponse(await operations.mark_paid(engine_of(request), caller, id), 202)
 
 
-@order_routes.post(ORDER_PATH + "/revisions", status_code=202, response_model=client.Order)
-async def revise_order(
-    request: Request,
-    caller: Annotated[Caller, allowed(operations.revise_order)],
-    id: str,
-    revision: Revision,
+@order_routes.post(ORDER_PATH + "/dismiss", status_code=202, response_model=client.Order)
+async def dismiss_order(
+    request: Request, caller: Annotated[Caller, allowed(operations.dismiss_order)], id: str
 ) -> Response:
-    revised = await operations.revise_order(engine_of(request), caller, id, revision)
-    return JsonResponse(revised, 202)
+    return JsonResponse(await operations.dismiss_order(engine_of(request), caller, id), 202)
 
 
 @order_routes.post("/orders/retry", response_model=client.Retried)

@@ -1,6 +1,6 @@
 """The orders ledger: one row decides whether an order ships or is cancelled.
 
-Whoever locks rows of several ledgers takes them in this order: orders, then products.
+Whoever locks rows of several ledgers takes them in this order: orders, products, payments.
 """
 
 import msgspec
@@ -14,6 +14,8 @@ from phaseboard.shop.inventory.units import Units
 POSSIBLY_SHIPPED = "possibly_shipped"
 # The hold that keeps an order's rest from shipping while it is being cancelled.
 CANCELLING = "rest_cancelling"
+# The hold on a sale whose revision has yet to take over. Releasing it calls the revision off.
+REVISING = "revising"
 
 _ON_HOLD = sa.text("holds IS NOT NULL")
 
@@ -32,6 +34,8 @@ orders = table(
     column("lifted", sa.JSON, nullable=True),
     column("ship_to", sa.JSON, nullable=True),
     column("replaced_by", sa.Text, nullable=True),
+    column("takes_over", sa.Text, nullable=True),
+    column("intangible", sa.JSON, nullable=True),
     sa.Index("orders_on_hold", "id", sqlite_where=_ON_HOLD, postgresql_where=_ON_HOLD),
 )
 
@@ -56,9 +60,18 @@ class OrderRow(msgspec.Struct, gc=False):
     # Why it must not ship, by each hold's name, and the names that a person has released.
     holds: dict[str, Reason] | None = None
     lifted: list[str] | None = None
-    # A corrected address. This is the only personal data in the shop's ledgers.
+    # A corrected address. It is personal data.
     ship_to: ShipTo | None = None
     replaced_by: str | None = None
+    # The sale that this revision replaces, which stands until this one is certain.
+    takes_over: str | None = None
+    # The SKUs that need no shipping. They go with the last parcel.
+    intangible: list[str] | None = None
+
+    @property
+    def partner(self) -> str | None:
+        """The other order of a revision that has yet to take over."""
+        return self.takes_over or (None if self.cancelled else self.replaced_by)
 
     def remaining(self) -> Units:
         """What is left to ship."""

@@ -10,8 +10,11 @@ from phaseboard.shop.orders.brief import OrderBrief
 from phaseboard.shop.orders.model import Order
 from phaseboard.shop.orders.money import format_minor
 from phaseboard.shop.orders.workflow import ORDER, read_brief
-from phaseboard.shop.payment.ledger import payments_by_order
+from phaseboard.shop.payment.ledger import payments_by_holder
+from phaseboard.shop.payment.providers.provider import Dispute
 from phaseboard.shop.payment.tables import PaymentRow
+
+_GRAVEST_FIRST: tuple[Dispute, ...] = ("open", "inquiry", "lost", "won")
 
 
 class _Validated(msgspec.Struct):
@@ -31,7 +34,7 @@ async def views(engine: Engine, cases: Sequence[Case]) -> list[client.Order]:
         for case, brief in orders
         if brief and brief.payment.method == "card" and (case.run > 1 or case.amount)
     }
-    payments = await engine.read(payments_by_order, runs) if runs else {}
+    payments = await engine.read(payments_by_holder, runs) if runs else {}
     return [_view(case, brief, payments.get(case.id, ())) for case, brief in orders]
 
 
@@ -59,8 +62,13 @@ def _view(case: Case, brief: OrderBrief | None, payments: Sequence[PaymentRow]) 
 
 
 def _payment(brief: OrderBrief, payments: Sequence[PaymentRow]) -> client.Payment:
-    return {
+    shown: client.Payment = {
         "method": brief.payment.method,
         "charged": format_minor(sum(row.charged_minor for row in payments), brief.currency),
         "refunded": format_minor(sum(row.refunded_minor for row in payments), brief.currency),
     }
+    states = {row.dispute for row in payments}
+    if state := next((each for each in _GRAVEST_FIRST if each in states), None):
+        amount = format_minor(sum(row.disputed_minor for row in payments), brief.currency)
+        shown["dispute"] = {"state": state, "amount": amount}
+    return shown

@@ -5,8 +5,8 @@ from datetime import timedelta
 from phaseboard import Case, Refused, Tools, Undo, Wait
 from phaseboard.shop.orders.model import Order
 from phaseboard.shop.orders.refusals import turned_down
-from phaseboard.shop.orders.workflow import Paid, Reversed, ThisOrder, order_brief, priced
-from phaseboard.shop.payment.tools import Owed, charge_card, record_payment, reverse_payment
+from phaseboard.shop.orders.workflow import Paid, Reversed, ThisOrder, order_brief
+from phaseboard.shop.payment.tools import charge_card, owed_on, record_payment, reverse_payment
 from phaseboard.shop.refunds.tools import count_refunds_in_flight
 from phaseboard.shop.settings import ShopSettings
 
@@ -14,11 +14,10 @@ REFUND_WAIT_SECONDS = 1
 
 
 async def collect(case: Case[Order], tools: Tools) -> Paid:
-    order, total = order_brief(case), priced(case)
+    order, owed = order_brief(case), owed_on(case)
     method = order.payment.method
     if not (order.payment.paid or order.source_status or case.signal("paid")):
         raise _wait_or_expire(case, tools.use(ShopSettings).unpaid_days)
-    owed = Owed(method=method, amount_minor=total.total_minor, currency=total.currency)
     if method != "card" or not owed.amount_minor:
         await tools.call(record_payment, owed)
         return Paid(method=method)

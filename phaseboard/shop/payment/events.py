@@ -5,22 +5,21 @@ from typing import Literal, TypedDict
 import msgspec
 import sqlalchemy as sa
 import structlog
-from msgspec.structs import replace
 
 from phaseboard import Case, NotFound, Outage, Reason
 from phaseboard.ext.cases import CaseKey, Engine, Outbox, cases, timestamp
-from phaseboard.ext.sql import LockedRows, existing, insert_new, select
-from phaseboard.shop.orders.money import format_minor
+from phaseboard.ext.sql import existing, insert_new, select
 from phaseboard.shop.orders.workflow import ORDER, PAYING
-from phaseboard.shop.payment.ledger import payment_id, payments_of
+from phaseboard.shop.payment.ledger import payments_of
+from phaseboard.shop.payment.news import ACTOR, follow_dispute, follow_refunds, lock_payment
 from phaseboard.shop.payment.providers.provider import Intent, Provider
-from phaseboard.shop.payment.tables import PaymentRow, payments, provider_events
-from phaseboard.shop.refunds import credits
+from phaseboard.shop.payment.tables import PaymentRow, provider_events
 
-ACTOR = "provider"
 MAX_TRIES = 5
 
-EventResult = Literal["repeated", "unknown", "ignored", "woke", "refunds_changed"]
+EventResult = Literal[
+    "repeated", "unknown", "ignored", "woke", "refunds_changed", "dispute_changed"
+]
 
 log = structlog.get_logger()
 
@@ -42,7 +41,7 @@ class _Waiting(msgspec.Struct):
 
 
 async def handle_event(engine: Engine, event_id: str, kind: str, intent_id: str) -> EventResult:
-    """Book any change in the payment's refunds, and wake its order. Once per event's id."""
+    """Book any change in its refunds or its dispute, and wake its order. Once per event's id."""
     provider = engine.use(Provider)
     if await engine.read(existing, provider_events.c.id, [event_id]):
         return "repeated"
@@ -95,25 +94,16 @@ def _record(
     intent: Intent | None,
 ) -> EventResult | None:
     """None if our row has changed since the provider was asked."""
-    locked = LockedRows(conn, PaymentRow, payments.c.id, [before.id] if before else [])
-    if before and locked.get(before.id) != before:
+    if before and lock_payment(conn, outbox, before.id)[1].get(before.id) != before:
         return None
     if not insert_new(conn, provider_events, [{"id": event["id"]}]):
         return "repeated"
     outcome: EventResult = "ignored"
-    if before and intent and before.id == payment_id(case.id, case.run):
-        credits.book_refund(conn, outbox, case, event["id"], intent.refunded_minor, ACTOR)
-    if before and intent and (change := intent.refunded_minor - before.refunded_minor):
-        locked.put(replace(before, refunded_minor=intent.refunded_minor))
-        locked.save()
-        told = {
-            "type": "refund_reported" if change > 0 else "refund_failed",
-            "amount": format_minor(abs(change), intent.currency),
-            "refunded": format_minor(intent.refunded_minor, intent.currency),
-            "currency": intent.currency,
-        }
-        outbox.note(case.key, ACTOR, told)
-        outcome = "refunds_changed"
+    if before and intent:
+        if follow_refunds(conn, outbox, before.id, intent, event["id"]):
+            outcome = "refunds_changed"
+        if follow_dispute(conn, outbox, before.id, intent):
+            outcome = "dispute_changed"
     if case.current_phase in PAYING:
         outbox.wake(case.key, ACTOR, event | {"outcome": (outcome := "woke")})
     else:

@@ -7,6 +7,10 @@ from phaseboard.ext.sql import Key, column, table
 from phaseboard.shop.orders.brief import Method
 from phaseboard.shop.payment.providers.provider import Dispute
 
+# A query must repeat these to use their indexes.
+EVER_DISPUTED = sa.text("dispute IS NOT NULL")
+UNSETTLED = sa.text("owed_minor <> 0")
+
 payments = table(
     "payments",
     column("id", Key, primary_key=True),
@@ -20,7 +24,15 @@ payments = table(
     column("refunded_minor", sa.BigInteger),
     column("reversed", sa.Boolean),
     column("dispute", sa.Text, nullable=True),
-    column("disputed_minor", sa.BigInteger),
+    column("disputed_minor", sa.BigInteger, server_default="0"),
+    column("gift_minor", sa.BigInteger, server_default="0"),
+    column("owed_minor", sa.BigInteger, server_default="0"),
+    column("kept", sa.JSON, nullable=True),
+    column("passed_to", sa.Text, nullable=True),
+    column("invoiced_on", sa.Text, nullable=True),
+    column("due_on", Key, nullable=True),
+    sa.Index("payments_disputed", "id", sqlite_where=EVER_DISPUTED, postgresql_where=EVER_DISPUTED),
+    sa.Index("payments_owed", "due_on", "id", sqlite_where=UNSETTLED, postgresql_where=UNSETTLED),
 )
 
 
@@ -40,11 +52,38 @@ class PaymentRow(msgspec.Struct, gc=False):
     reversed: bool = False
     dispute: Dispute | None = None
     disputed_minor: int = 0
+    gift_minor: int = 0  # what gift cards paid besides `amount_minor`
+    # The payments that it took over as a revision, and the order that has taken over this one.
+    kept: list[str] | None = None
+    passed_to: str | None = None
+    # An invoice with no due date is from before they were followed, and is not known to be owed.
+    invoiced_on: str | None = None
+    due_on: str | None = None
+    owed_minor: int = 0  # below zero, it is owed to the customer
+
+    @property
+    def holder(self) -> str:
+        """The order whose money this is."""
+        return self.passed_to or self.order_id
+
+    @property
+    def holder_run(self) -> int:
+        """A revision takes over only in its first run."""
+        return 1 if self.passed_to else int(self.id.rpartition("/")[2])
+
+    @property
+    def held_minor(self) -> int:
+        """What the shop still has of a card's money."""
+        return max(0, self.charged_minor - self.refunded_minor - self.disputed_minor)
 
     @property
     def taken_minor(self) -> int:
         """What the card was charged, or else what was invoiced or paid elsewhere."""
         return self.charged_minor if self.method == "card" else self.amount_minor
+
+
+def payment_id(order_id: str, run: int) -> str:
+    return f"{order_id}/{run}"
 
 
 provider_events = table("provider_events", column("id", Key, primary_key=True))

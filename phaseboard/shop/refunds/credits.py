@@ -1,86 +1,34 @@
 """Opens refunds, returns and cancelled rests. Each claims its amount before it is answered."""
 
-from collections import Counter
-from contextlib import suppress
-from typing import ClassVar, Self
+from collections import Counter, defaultdict
+from typing import Any
 from urllib.parse import quote
 
 import sqlalchemy as sa
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, model_validator
 
 from phaseboard import Case, Conflict, Invalid
 from phaseboard.ext.cases import CaseKey, Outbox, unchecked_submission
 from phaseboard.ext.sql import insert
-from phaseboard.ext.values import from_minor
+from phaseboard.shop.books.account import Account, account_of
 from phaseboard.shop.inventory.ledger import Warehouse
-from phaseboard.shop.inventory.units import Parcels, Units, add_up, units_in
-from phaseboard.shop.orders.details import readable
-from phaseboard.shop.orders.model import Id, Order, Text
-from phaseboard.shop.orders.money import Amount, allocate, exact_minor, format_minor
-from phaseboard.shop.orders.pricing import line_shares
-from phaseboard.shop.orders.tables import CANCELLING, POSSIBLY_SHIPPED, OrderRow
-from phaseboard.shop.orders.workflow import priced
-from phaseboard.shop.payment.ledger import find_payment
-from phaseboard.shop.refunds.notes import (
-    committed_minor,
-    not_withdrawn,
-    note_of,
-    notes_of,
-    ordered,
-    refundable_minor,
-    returnable,
-    withdraw_note,
+from phaseboard.shop.inventory.units import Units, units_in
+from phaseboard.shop.orders.money import exact_minor, format_minor
+from phaseboard.shop.orders.parts import (
+    Part,
+    combined,
+    encode_parts,
+    negated,
+    take_amount,
+    take_units,
+    total_of,
+    units_in_parts,
 )
-from phaseboard.shop.refunds.tables import CreditKind, CreditNoteRow, CreditState, credit_notes
-from phaseboard.shop.refunds.workflows import WORKFLOWS, Credit
-
-
-class _Request(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-    kind: ClassVar[CreditKind]
-
-    id: Id
-    reason: Text | None = None
-
-
-class Refund(_Request):
-    kind = "refund"
-
-    amount: Amount | None = None
-    lines: Parcels | None = Field(None, description="Instead of an amount: what these cost.")
-
-    @model_validator(mode="after")
-    def _one_way(self) -> Self:
-        if (self.amount is None) == (self.lines is None) or self.amount == 0:
-            raise ValueError("a refund needs either an amount above zero or lines")
-        return self
-
-
-class Return(_Request):
-    kind = "return"
-
-    lines: Parcels | None = Field(None, description="All that has shipped, if left out.")
-    restock: StrictBool = Field(False, description="The goods are fit to sell again.")
-    refund: StrictBool = True
-
-
-class Rest(_Request):
-    kind = "rest"
-
-
-Request = Refund | Return | Rest
-
-
-def book_refund(
-    conn: sa.Connection, outbox: Outbox, case: Case[Order], id: str, refunded_minor: int, actor: str
-) -> None:
-    """Make a paid credit of whatever the provider has refunded beyond our own credits."""
-    Warehouse(conn, outbox, [case.id])  # the order's lock guards its credit notes
-    ours = committed_minor(notes_of(conn, case.id))
-    if refunded_minor > ours and readable(case):
-        refund = Refund(id=id, amount=from_minor(refunded_minor - ours, case.input.currency))
-        with suppress(Conflict):  # the order is being undone, and its reversal books it all
-            open_credit(conn, outbox, case, refund, actor, "paid")
+from phaseboard.shop.orders.register import order_key
+from phaseboard.shop.orders.tables import CANCELLING, POSSIBLY_SHIPPED, REVISING, OrderRow
+from phaseboard.shop.refunds.notes import note_of, returnable, withdraw_note
+from phaseboard.shop.refunds.requests import CreditLine, Difference, Refund, Request, Rest, Return
+from phaseboard.shop.refunds.tables import CreditNoteRow, credit_notes
+from phaseboard.shop.refunds.workflows import REFUND, WORKFLOWS, Credit
 
 
 def withdraw_unless_paying(conn: sa.Connection, outbox: Outbox, case: Case[Credit]) -> list[str]:
@@ -101,132 +49,195 @@ def refuse_direct_submission(case_id: str, credit: Credit) -> None:
 
 
 def open_credit(
-    conn: sa.Connection,
-    outbox: Outbox,
-    case: Case[Order],
-    request: Request,
-    actor: str,
-    state: CreditState = "pending",
+    conn: sa.Connection, outbox: Outbox, order_id: str, run: int, request: Request, actor: str
 ) -> CreditNoteRow:
     """Once per order and request's id."""
-    warehouse = Warehouse(conn, outbox, [case.id])
-    row, notes = warehouse.order(case.id, case.run), notes_of(conn, case.id)
-    asked = request.model_dump(mode="json", exclude={"id", "reason"})
-    for earlier in notes:
-        if earlier.id == request.id:
-            if earlier.request != asked:
-                message = f"Order {case.id} already has another {earlier.kind} {request.id!r}."
+    warehouse = Warehouse(conn, outbox, [order_id])
+    row, account = warehouse.order(order_id, run), account_of(conn, order_id, run)
+    for earlier in account.notes if account else ():
+        if (earlier.order_id, earlier.id) == (order_id, request.id):
+            if _stated(earlier.request) != _asked(request):
+                message = f"Order {order_id} already has another {earlier.kind} {request.id!r}."
                 raise Conflict("id_taken", message)
             return earlier
-    if row.cancelled:
-        raise Conflict("cancelled", f"Order {case.id} is cancelled, which gives everything back.")
-    if case.current_phase not in ("fulfillment", "confirmation"):
-        message = f"Order {case.id} is in '{case.current_phase}', with nothing paid or invoiced."
-        raise Conflict("nothing_paid", message)
+    account = _require_sold(row, account, request)
 
-    order, live = case.input, not_withdrawn(notes)
-    payment = find_payment(conn, case.id, case.run)
-    assert payment, "an order passes payment_processing only with one"
-    # Money that has already gone back is a fact, whatever others have claimed.
-    left_minor = payment.charged_minor if state == "paid" else refundable_minor(payment, notes)
-    before = add_up(note.credited for note in live)
-    uncredited = ordered(order) - before
-    lines = _lines(request, order, row, notes, uncredited)
-    credited = Counter(lines) & uncredited if asked.get("refund", True) else Counter()
-    amount_minor = _worth_minor(case, before, credited)
-    if isinstance(request, Refund):
-        if request.amount:
-            amount_minor = exact_minor(request.amount, order.currency)
-        if amount_minor > left_minor:
-            left = f"{format_minor(left_minor, order.currency)} {order.currency}"
-            message = f"Order {case.id} has {left} left to refund, counting refunds under way."
-            raise Conflict("beyond_payment", message)
-    elif isinstance(request, Rest):
-        message = "Its unshipped rest is being cancelled."
-        warehouse.hold(row, CANCELLING, CANCELLING, message)
+    left, currency = account.unclaimed(), account.payment.currency
+    lines, most = _lines(request, account, row, left), account.refundable_minor()
+    parts = _parts(request, lines, left, account)
+    # A rounding may leave a little less than the goods cost. They then get all that there is.
+    amount, all_can_go = total_of(parts), 0 < most == total_of(left)
+    asks_exactly = isinstance(request, Refund | Difference) and (request.amount or not all_can_go)
+    if amount > most and asks_exactly:
+        raise _beyond_payment(account)
+    if amount > 0 and min(amount, most) >= total_of(left) > 0:
+        parts = left
+    elif not 0 <= amount <= most:
+        parts = take_amount(parts, max(0, min(amount, most)))
+    if isinstance(request, Rest):
+        warehouse.hold(row, CANCELLING, CANCELLING, "Its unshipped rest is being cancelled.")
         warehouse.save()
 
+    payouts, owed = {}, total_of(parts)
+    for payment_id, room in account.room()[0].items():
+        if share := min(room, owed):
+            payouts[payment_id], owed = share, owed - share
+    note = add_note(conn, outbox, account, request, actor, parts, payouts, lines)
+    event = {"type": f"{request.kind}_requested", "id": request.id}
+    outbox.note(
+        order_key(order_id), actor, event | {"amount": format_minor(note.amount_minor, currency)}
+    )
+    return note
+
+
+def add_note(
+    conn: sa.Connection,
+    outbox: Outbox,
+    account: Account,
+    request: Request,
+    actor: str,
+    parts: list[Part],
+    payouts: dict[str, int],
+    lines: Units,
+) -> CreditNoteRow:
+    """With its case. What the `payouts` do not cover goes back to gift cards."""
+    payment, asked = account.payment, _asked(request)
     credit = Credit(
-        order_id=case.id,
-        order_run=case.run,
-        method=order.payment.method,
-        currency=order.currency,
-        amount_minor=min(amount_minor, left_minor),
-        earlier_minor=sum(note.amount_minor for note in live),
+        order_id=payment.order_id,
+        order_run=account.entries[0].run,
+        method=payment.method,
+        currency=payment.currency,
+        amount_minor=total_of(parts),
+        earlier_minor=sum(n.amount_minor for n in account.notes if n.state != "withdrawn"),
         lines=lines,
         restock=asked.get("restock", False),
         reason=request.reason,
     )
-    workflow, case_id = WORKFLOWS[request.kind], f"{case.id}/{quote(request.id, safe='')}"
+    workflow = WORKFLOWS.get(request.kind, REFUND)
+    case_id = f"{payment.order_id}/{quote(request.id, safe='')}"
     outbox.accept([unchecked_submission(workflow, case_id, credit, actor)])
-    tax_minor, shipping_minor = _tax_and_shipping(case, credit, live)
     note = CreditNoteRow(
         key=CaseKey(workflow.name, case_id).text,
-        order_id=case.id,
+        order_id=payment.order_id,
         id=request.id,
         kind=request.kind,
         request=asked,
-        state=state,
+        state="pending",
         at_ms=outbox.now_ms,
         lines=lines,
-        credited=dict(credited),
         amount_minor=credit.amount_minor,
-        tax_minor=tax_minor,
-        shipping_minor=shipping_minor,
+        parts=encode_parts(parts),
+        gift_minor=credit.amount_minor - sum(payouts.values()),
+        payouts=payouts,
     )
     insert(conn, credit_notes, [note])
-    amount = format_minor(credit.amount_minor, credit.currency)
-    event = {"type": f"{request.kind}_requested", "id": request.id, "amount": amount}
-    outbox.note(case.key, actor, event)
     return note
 
 
-def _lines(
-    request: Request, order: Order, row: OrderRow, notes: list[CreditNoteRow], uncredited: Units
-) -> Units:
+def _asked(request: Request) -> dict[str, Any]:
+    return request.model_dump(mode="json", exclude={"id", "reason"}, exclude_none=True)
+
+
+def _stated(asked: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in asked.items() if value is not None}
+
+
+def _require_sold(row: OrderRow, account: Account | None, request: Request) -> Account:
+    if row.cancelled and row.replaced_by and account and account.payment.passed_to:
+        message = f"Order {row.id} is replaced by {account.payment.passed_to}, which has its money."
+        raise Conflict("cancelled", message)
+    # A dispute may have kept a cancelled order's money from going back.
+    if account and row.released and isinstance(request, Refund) and account.refundable_minor():
+        return account
+    if row.cancelled:
+        raise Conflict("cancelled", f"Order {row.id} is cancelled, which gives everything back.")
+    if not account or account.payment.reversed:
+        raise Conflict("nothing_paid", f"Order {row.id} has nothing paid or invoiced.")
+    if row.has_hold(REVISING) and not isinstance(request, Difference):
+        raise Conflict(REVISING, f"Order {row.replaced_by} is about to replace order {row.id}.")
+    return account
+
+
+def _beyond_payment(account: Account) -> Conflict:
+    payment = account.payment
+    left = f"{format_minor(account.refundable_minor(), payment.currency)} {payment.currency}"
+    if any(each.dispute == "open" for each in account.payments):
+        message = f"The payment of order {payment.order_id} is disputed, so {left} can go back."
+        return Conflict("disputed", message)
+    message = f"Order {payment.order_id} has {left} left to refund, counting refunds under way."
+    return Conflict("beyond_payment", message)
+
+
+def _lines(request: Request, account: Account, row: OrderRow, left: list[Part]) -> Units:
+    if isinstance(request, Difference):
+        return {}
     if isinstance(request, Rest):
         if row.shipped is None:
-            raise Conflict("not_shipped", f"None of order {order.id} has shipped. Cancel it whole.")
+            raise Conflict("not_shipped", f"None of order {row.id} has shipped. Cancel it whole.")
         if row.has_hold(CANCELLING) or not row.remaining():
-            raise Conflict("nothing_left", f"Order {order.id} has nothing left to cancel.")
+            raise Conflict("nothing_left", f"Order {row.id} has nothing left to cancel.")
         if row.has_hold(POSSIBLY_SHIPPED):
-            raise Conflict(POSSIBLY_SHIPPED, f"The rest of order {order.id} may have shipped.")
+            raise Conflict(POSSIBLY_SHIPPED, f"The rest of order {row.id} may have shipped.")
         return row.remaining()
-    returning = isinstance(request, Return)
-    possible = dict(returnable(order, row, notes) if returning else uncredited)
-    lines = units_in(request.lines) or (possible if returning else {})
-    if returning and not lines:
-        raise Conflict("beyond_order", f"Order {order.id} has nothing out that could come back.")
+    possible, lines = units_in_parts(left), units_in(request.lines)
+    if isinstance(request, Return):
+        possible = returnable(units_in_parts(account.sold), row, account.notes)
+        if not (lines := lines or dict(possible)):
+            raise Conflict("beyond_order", f"Order {row.id} has nothing out that could come back.")
+    elif not left and not any(note.lines for note in account.notes):  # it all went by amount
+        raise _beyond_payment(account)
     for sku, units in lines.items():
         if units > possible.get(sku, 0):
-            message = (
-                f"Order {order.id} has {possible.get(sku, 0)} of {sku} left to {request.kind}."
-            )
+            message = f"Order {row.id} has {possible.get(sku, 0)} of {sku} left to {request.kind}."
             raise Conflict("beyond_order", message)
     return lines
 
 
-def _worth_minor(case: Case[Order], before: Counter[str], units: Units) -> int:
-    """Each credit takes the next slice of its SKU's share, so that the slices add up to it."""
-    order = case.input
-    shares = line_shares(priced(case), order.taxes_included)
-    cost = add_up({line.sku: n} for line, n in zip(order.lines, shares, strict=True))
-    bought = ordered(order)
-    return sum(
-        cost[sku] * (before[sku] + n) // bought[sku] - cost[sku] * before[sku] // bought[sku]
-        for sku, n in units.items()
-    )
+def _parts(request: Request, lines: Units, left: list[Part], account: Account) -> list[Part]:
+    """What is left of what it names, whether or not that much can go back."""
+    order_id, currency = account.payment.order_id, account.payment.currency
+    if isinstance(request, Difference):
+        return take_amount(left, exact_minor(request.amount, currency))
+    if isinstance(request, Return) and not request.refund:
+        return []
+    named, kinds = ([], []) if isinstance(request, Rest) else (request.lines, request.charges)
+    charges = [part for part in left if part.kind in (kinds or ())]
+    if missing := set(kinds or ()) - {part.kind for part in charges}:
+        raise Conflict("beyond_order", f"Order {order_id} has no {min(missing)} left to refund.")
+    if isinstance(request, Refund) and request.amount:
+        amount = exact_minor(request.amount, currency)
+        if kinds and amount > total_of(charges):
+            most = f"{format_minor(total_of(charges), currency)} {currency}"
+            raise Conflict("beyond_order", f"Order {order_id} has {most} of those charges left.")
+        return take_amount(charges or left, amount)
+    return combined(_goods(named or [], Counter(lines), left, order_id), charges)
 
 
-def _tax_and_shipping(
-    case: Case[Order], credit: Credit, live: list[CreditNoteRow]
-) -> tuple[int, int]:
-    """In proportion to what is still uncredited, so that a full refund undoes the sale exactly."""
-    sale, amount_minor = priced(case), credit.amount_minor
-    total = max(0, sale.total_minor - sum(note.amount_minor for note in live))
-    tax = max(0, sale.tax_minor - sum(note.tax_minor for note in live))
-    shipping = max(0, sale.shipping_minor - sum(note.shipping_minor for note in live))
-    if credit.lines and amount_minor <= total - shipping:
-        total, shipping = total - shipping, 0
-    _, tax, shipping = allocate(amount_minor, [max(0, total - tax - shipping), tax, shipping])
-    return tax, shipping
+def _goods(
+    named: list[CreditLine], units: Counter[str], left: list[Part], order_id: str
+) -> list[Part]:
+    by_sku, taken = defaultdict[str, list[Part]](list), []
+    for part in left:
+        by_sku[part.sku].append(part)
+
+    def take(sku: str, count: int, number: int | None = None) -> None:
+        lines = by_sku[sku]
+        # The last units take along whatever averaging has left on the other lines.
+        if number and count < sum(part.quantity for part in lines):
+            lines = [part for part in lines if part.number == number]
+        if count and any(part.quantity for part in lines):
+            taken.append(some := take_units(lines, count))
+            by_sku[sku] = combined(by_sku[sku], negated(some))
+
+    for line in filter(lambda line: line.line, named):
+        has = sum(part.quantity for part in by_sku[line.sku] if part.number == line.line)
+        if line.quantity > has:
+            message = (
+                f"Line {line.line} of order {order_id} has {has} of {line.sku} left to credit."
+            )
+            raise Conflict("beyond_order", message)
+        take(line.sku, line.quantity, line.line)
+        units[line.sku] -= line.quantity
+    for sku, count in units.items():
+        take(sku, count)
+    return combined(*taken)

@@ -4,8 +4,9 @@ from phaseboard import client
 from phaseboard.ext.cases import MANAGE, Caller, Engine, operation
 from phaseboard.shop.access import STAFF
 from phaseboard.shop.orders.details import readable_case
-from phaseboard.shop.refunds.credits import Refund, Request, Rest, Return, open_credit
+from phaseboard.shop.refunds.credits import open_credit
 from phaseboard.shop.refunds.notes import credit_answer
+from phaseboard.shop.refunds.requests import Refund, Request, Rest, Return
 
 
 @operation(MANAGE)
@@ -33,5 +34,5 @@ async def cancel_rest(engine: Engine, caller: Caller, order_id: str, given: Rest
 
 async def _open(engine: Engine, caller: Caller, order_id: str, request: Request) -> client.Credit:
     case = await readable_case(engine, order_id)
-    note = await engine.write(open_credit, case, request, caller.name)
+    note = await engine.write(open_credit, case.id, case.run, request, caller.name)
     return credit_answer(note, case.input.currency)

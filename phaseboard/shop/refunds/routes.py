@@ -9,7 +9,7 @@ from phaseboard.ext.api import JsonResponse, Routes, allowed, engine_of
 from phaseboard.ext.cases import Caller
 from phaseboard.shop.orders.routes import ORDER_PATH
 from phaseboard.shop.refunds import operations
-from phaseboard.shop.refunds.credits import Refund, Rest, Return
+from phaseboard.shop.refunds.requests import Refund, Rest, Return
 
 refund_routes = Routes("refunds")
 

@@ -1,4 +1,4 @@
-"""The credit notes: one for each refund, return or cancelled rest. Its order's lock guards it."""
+"""The credit notes: one for each credit, which its order's lock guards."""
 
 from typing import Any, Literal
 
@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from phaseboard.ext.sql import Key, column, table
 from phaseboard.shop.inventory.units import Units
 
-CreditKind = Literal["refund", "return", "rest"]
+CreditKind = Literal["refund", "return", "rest", "revision"]
 # pending, then paying and paid, or else withdrawn.
 CreditState = Literal["pending", "paying", "paid", "withdrawn"]
 
@@ -22,10 +22,10 @@ credit_notes = table(
     column("state", sa.Text),
     column("at_ms", sa.BigInteger),
     column("lines", sa.JSON),
-    column("credited", sa.JSON),
     column("amount_minor", sa.BigInteger),
-    column("tax_minor", sa.BigInteger),
-    column("shipping_minor", sa.BigInteger),
+    column("parts", sa.Text, server_default="[]"),
+    column("gift_minor", sa.BigInteger, server_default="0"),
+    column("payouts", sa.JSON, server_default="{}"),
 )
 
 
@@ -39,10 +39,11 @@ class CreditNoteRow(msgspec.Struct, gc=False):
     state: CreditState
     at_ms: int  # when `state` last changed
     lines: Units
-    credited: Units  # those of `lines` that the amount pays for
     amount_minor: int
-    tax_minor: int
-    shipping_minor: int
+    parts: str  # JSON: what it takes from each line and charge
+    # How the amount goes back: to gift cards, and the rest by each payment's id.
+    gift_minor: int
+    payouts: dict[str, int]
 
     @property
     def committed(self) -> bool:

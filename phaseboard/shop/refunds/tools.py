@@ -6,17 +6,18 @@ from pydantic import BaseModel
 from phaseboard import Call, Case, Park, Refused, Undo, Verdict, tool
 from phaseboard.ext.cases import Engine, Outbox
 from phaseboard.ext.sql import load
+from phaseboard.shop.books.account import Account, account_of
 from phaseboard.shop.inventory.ledger import Warehouse
+from phaseboard.shop.orders.parts import decode_parts, encode_parts, take_amount
 from phaseboard.shop.orders.register import order_key
 from phaseboard.shop.orders.rules import needs_approval
 from phaseboard.shop.orders.tables import OrderRow, orders
 from phaseboard.shop.orders.workflow import ThisOrder
-from phaseboard.shop.payment.ledger import PaymentLedger, find_payment
-from phaseboard.shop.payment.providers.provider import Provider
+from phaseboard.shop.payment.cards import PROVIDER_TIMEOUT, refund_card
+from phaseboard.shop.payment.ledger import PaymentLedger
 from phaseboard.shop.payment.tables import PaymentRow
-from phaseboard.shop.payment.tools import PROVIDER_TIMEOUT
-from phaseboard.shop.refunds.notes import note_of, notes_of, set_state, withdraw_note
-from phaseboard.shop.refunds.tables import CreditState
+from phaseboard.shop.refunds.notes import book_note, note_of, notes_of, set_state, withdraw_note
+from phaseboard.shop.refunds.tables import CreditNoteRow
 from phaseboard.shop.refunds.workflows import Credit, Refunded, Restocked
 from phaseboard.shop.settings import ShopSettings
 
@@ -30,16 +31,18 @@ class Repayment(BaseModel):
 @tool(idempotent=True, timeout=PROVIDER_TIMEOUT)
 async def pay_credit(repayment: Repayment, call: Call[Repayment]) -> Refunded:
     """Refund a card, or record a credit for an order that was invoiced or paid elsewhere."""
-    engine, case = call.use(Engine), call.case
-    if payment := await engine.write(_begin_paying, case):
-        provider, provider_id = call.use(Provider), str(payment.provider_id)
+    engine, case, done = call.use(Engine), call.case, dict[str, int]()
+    for payment, minor in await engine.write(_begin_paying, case):
         try:
-            intent = await provider.refund(provider_id, repayment.amount_minor, call.key)
+            intent = await refund_card(call, payment, minor)
         except Refused as refusal:
-            await engine.write(_end_paying, case, "pending")
-            raise Park(refusal.code, f"The provider refused: {refusal.message}") from None
+            await engine.write(_end_paying, case, done)
+            some = " Only a part went back, so ask for the rest anew." if done else ""
+            raise Park(refusal.code, f"The provider refused: {refusal.message}{some}") from None
         await call.use(PaymentLedger).follow(payment, intent)
-        await engine.write(_end_paying, case, "paid")
+        done[payment.id] = minor
+    if done:
+        await engine.write(_end_paying, case, done)
     return Refunded(amount_minor=repayment.amount_minor)
 
 
@@ -116,26 +119,41 @@ async def count_refunds_in_flight(_: ThisOrder, call: Call[ThisOrder]) -> int:
 REFUND_TOOLS = (pay_credit, withdraw_credit, receive_return, release_rest, count_refunds_in_flight)
 
 
-def _begin_paying(conn: sa.Connection, outbox: Outbox, case: Case[Credit]) -> PaymentRow | None:
-    """Decide between this and a cancel. Returns the payment to refund, if money must move."""
-    credit = case.input
-    [order] = load(conn, OrderRow, orders.c.id, [credit.order_id], lock=True)
-    note = note_of(conn, case.key)
-    if note.state == "withdrawn" or (note.state == "pending" and order.cancelled):
+def _begin_paying(
+    conn: sa.Connection, outbox: Outbox, case: Case[Credit]
+) -> list[tuple[PaymentRow, int]]:
+    """Decide between this and a cancel. Returns what to refund of each card payment."""
+    note, account = _locked(conn, case)
+    if note.state == "withdrawn":
         raise Undo("cancelled", "The credit, or its whole order, was cancelled.")
-    moves_money = credit.method == "card" and credit.amount_minor
+    if note.state == "paid":
+        return []
+    if case.input.method != "card" or not note.payouts:
+        book_note(conn, outbox, account, note)
+        return []
     if note.state == "pending":
-        set_state(conn, outbox, note, "paying" if moves_money else "paid")
-    if note.state == "paid" or not moves_money:
-        return None
-    payment = find_payment(conn, credit.order_id, credit.order_run)
-    assert payment, "a credit is opened only on a payment"
-    return payment
+        set_state(conn, outbox, note, "paying")
+    return [(each, note.payouts[each.id]) for each in account.payments if each.id in note.payouts]
 
 
 def _end_paying(
-    conn: sa.Connection, outbox: Outbox, case: Case[Credit], state: CreditState
+    conn: sa.Connection, outbox: Outbox, case: Case[Credit], done: dict[str, int]
 ) -> None:
+    """If the provider has refunded only some of its payments, the credit shrinks to those."""
+    note, account = _locked(conn, case)
+    if note.state != "paying":
+        return
+    if not done:
+        set_state(conn, outbox, note, "pending")
+        return
+    if done != note.payouts:
+        note.payouts, note.amount_minor = done, sum(done.values()) + note.gift_minor
+        note.parts = encode_parts(take_amount(decode_parts(note.parts), note.amount_minor))
+    book_note(conn, outbox, account, note)
+
+
+def _locked(conn: sa.Connection, case: Case[Credit]) -> tuple[CreditNoteRow, Account]:
     load(conn, OrderRow, orders.c.id, [case.input.order_id], lock=True)
-    if (note := note_of(conn, case.key)).state == "paying":
-        set_state(conn, outbox, note, state)
+    account = account_of(conn, case.input.order_id, case.input.order_run)
+    assert account, "a credit is opened only on a sale"
+    return note_of(conn, case.key), account

@@ -19,8 +19,8 @@ from phaseboard.shop.orders.model import Id, Order
 from phaseboard.shop.orders.register import find_order
 from phaseboard.shop.orders.views import submission
 from phaseboard.shop.orders.workflow import ORDER
-from phaseboard.shop.refunds.credits import Refund
 from phaseboard.shop.refunds.operations import refund_order
+from phaseboard.shop.refunds.requests import Refund
 from phaseboard.shop.storefronts import shopify, woocommerce
 from phaseboard.shop.storefronts.statuses import as_invalid_order, order_id
 from phaseboard.shop.storefronts.tables import SourceOrderRow, source_orders

@@ -5,7 +5,7 @@ from decimal import Decimal
 import msgspec
 import sqlalchemy as sa
 
-from phaseboard import Call, Invalid, Park, Refused, batch_tool
+from phaseboard import Call, Invalid, Park, Refused, Undo, batch_tool
 from phaseboard.ext.cases import Engine
 from phaseboard.ext.sql import load
 from phaseboard.shop.inventory.tables import CustomerRow, customers, products
@@ -45,13 +45,15 @@ async def _check(
     orders = [case.input for case in cases]
 
     def check(conn: sa.Connection) -> list[Priced | BaseException]:
-        outcomes = price_orders(conn, orders, discount)
+        outcomes: list[Priced | BaseException] = [*price_orders(conn, orders, discount)]
         refused = {cases[i].id: i for i, each in enumerate(outcomes) if isinstance(each, Refused)}
         # One that has reserved passed this check before the board lost track of it. It may have
         # been charged or shipped, so it must not simply fail.
         for row in load(conn, tables.OrderRow, tables.orders.c.id, refused):
             index = refused[row.id]
-            if row.run == cases[index].run and row.wanted is not None:
+            if row.cancelled:  # it was dismissed
+                outcomes[index] = Undo("cancelled", "The order was cancelled.")
+            elif row.run == cases[index].run and row.wanted is not None:
                 [again] = price_orders(conn, [orders[index]], discount, check_customers=False)
                 parks = isinstance(again, Refused) and Park(again.code, again.message)
                 outcomes[index] = parks or again
@@ -65,7 +67,7 @@ def price_orders(
     orders: list[Order],
     discount: VolumeDiscount | None,
     check_customers: bool = True,
-) -> list[Priced | BaseException]:
+) -> list[Priced | Refused]:
     skus = {line.sku for order in orders for line in order.lines}
     catalog = {
         row.sku: Product.model_construct(price=Decimal(row.price), currency=row.currency)  # type: ignore[call-arg]
@@ -74,7 +76,7 @@ def price_orders(
     names = {name for order in orders for name in _names(order) if check_customers}
     blocked = {row.id for row in load(conn, CustomerRow, customers.c.id, names) if row.blocked}
 
-    def outcome(order: Order) -> Priced | BaseException:
+    def outcome(order: Order) -> Priced | Refused:
         if blocked and not blocked.isdisjoint(_names(order)):
             return Refused("blocked_customer", "The customer is blocked.")
         try:

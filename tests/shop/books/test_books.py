@@ -18,7 +18,12 @@ PLANTED = [
     ("shipments.lines", '{"MUG": 1}', "order_id = 'sold'", "shipments sold"),
     ("payments.amount_minor", 1, "order_id = 'open'", "payments open"),
     ("payments.refunded_minor", 0, "order_id = 'gone'", "payments gone"),
-    ("credit_notes.amount_minor", 700, "order_id = 'sold'", "credits sold"),
+    ("credit_notes.amount_minor", 700, "order_id = 'sold'", "payments sold"),
+    ("credit_notes.payouts", '{"sold/1": 700}', "order_id = 'sold'", "credits sold"),
+    ("payments.owed_minor", 1, "order_id = 'open'", "invoices open"),
+    ("book_entries.total_minor", 1, "order_id = 'open'", "books open"),
+    ("book_entries.number", 5, "kind = 'refund'", "books sold"),
+    ("book_entries.parts", '[[1,"MUG",-1,-400]]', "kind = 'reversal'", "books gone"),
     ("sandbox_payments.amount_minor", 9999, "order_id = 'sold'", "provider sold"),
     ("sandbox_payments.refunds", "{}", "order_id = 'gone'", "provider gone"),
     ("sandbox_payments.order_id", "unheard", "amount_minor = 2000", "provider unheard"),
@@ -127,7 +132,7 @@ def test_a_shipment_of_no_order_is_named(shop):
 
 
 def test_exports_and_reconciliation_go_on_past_a_page(shop, monkeypatch):
-    for module in ("exports", "reconcile", "check_stock", "check_provider"):
+    for module in ("rows", "reconcile", "check_stock", "check_provider"):
         monkeypatch.setattr(f"phaseboard.shop.books.{module}.PAGE", 2)
     shop.stock_up(MUG=9, PEN=1, TEA=1)
     for id in "ABCDE":

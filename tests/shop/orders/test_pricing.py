@@ -11,7 +11,8 @@ from pydantic import ValidationError
 from phaseboard.contracts.errors import Invalid
 from phaseboard.shop.orders import money, rules
 from phaseboard.shop.orders.model import Order, Product, explain
-from phaseboard.shop.orders.pricing import line_shares, price
+from phaseboard.shop.orders.parts import parts_of
+from phaseboard.shop.orders.pricing import price
 
 CATALOG = {
     sku: Product(sku=sku, name=sku, price=amount, currency="USD")
@@ -28,6 +29,14 @@ def line(sku="MUG", quantity=1, **rest):
 def order(*lines, **rest):
     fields = {"id": "1", "currency": "USD", "payment": {"method": "invoice"}, **rest}
     return Order.model_validate({"lines": list(lines) or [line()], **fields})
+
+
+def parts(bought):
+    return parts_of(bought, price(bought, CATALOG))
+
+
+def line_shares(bought):
+    return [part.total_minor for part in parts(bought) if part.kind == "goods"]
 
 
 @pytest.mark.parametrize(
@@ -50,15 +59,15 @@ def test_each_currency_has_its_own_decimals(currency, unit_price, quantity, mino
 
 
 def test_an_order_discount_is_spread_without_losing_a_cent():
-    priced = price(order(line("MUG"), line("CAP"), line("PEN"), discount="10.00"), CATALOG)
+    priced = price(bought := order(line("MUG"), line("CAP"), line("PEN"), discount="10"), CATALOG)
     assert money.allocate(1000, priced.lines_minor) == [334, 333, 333]
-    assert (priced.total_minor, line_shares(priced, False)) == (2000, [666, 667, 667])
+    assert (priced.total_minor, line_shares(bought)) == (2000, [666, 667, 667])
 
 
 def test_tax_included_in_the_prices_is_not_added_again():
     bought = order(line(unit_price=60), tax=10, shipping=0, total=60, taxes_included=True)
     priced = price(bought, CATALOG)
-    assert (priced.total_minor, priced.tax_minor, line_shares(priced, True)) == (6000, 1000, [6000])
+    assert (priced.total_minor, priced.tax_minor, line_shares(bought)) == (6000, 1000, [6000])
 
 
 @pytest.mark.parametrize(
@@ -90,6 +99,22 @@ def test_tax_included_in_the_prices_is_not_added_again():
         ({"payment": {"method": "card"}}, "needs a token"),
         ({"payment": {"method": "invoice", "paid": False}}, "only a prepaid"),
         ({"replaces": 1}, "replace itself"),
+        ({"lines": [line(unit_price=9, tax=2)], "tax": 3}, "lines and charges comes to 2.00"),
+        ({"lines": [line(unit_price=9, tax_percent=20)]}, "never worked out"),
+        ({"lines": [line(unit_price=9, tax=10)], "taxes_included": True}, "cannot include 10.00"),
+        (
+            {"lines": [line(unit_price=9, discount_share=2)], "discount": 1},
+            "shares of it come to 2",
+        ),
+        ({"lines": [{"quantity": 1, "unit_price": 1, "name": "Mug"}]}, "sku: Field required"),
+        ({"lines": [line(custom=True)]}, "custom line needs a unit_price"),
+        ({"charges": [{"kind": "tip", "amount": -1}]}, "only a rounding"),
+        ({"charges": [{"kind": "rounding", "amount": "-16"}]}, "more than the rest"),
+        ({"charges": [{"kind": "fee", "amount": 1, "discount": 2}]}, "charge's 1.00"),
+        ({"charges": [{"kind": "tip", "amount": 2}], "total": 15}, "tip 2.00"),
+        ({"payment": {"method": "invoice", "gift_card": 16}}, "gift card pays 16"),
+        ({"payment": {"method": "prepaid", "terms_days": 30}}, "only an invoice"),
+        ({"note": "a\x1b[2J"}, "control characters"),
         ({"totl": 15}, "totl"),
     ],
 )
@@ -97,6 +122,37 @@ def test_a_malformed_order_is_refused_with_its_cause(fields, cause):
     with pytest.raises(ValidationError) as refusal:
         order(line(unit_price=15), **fields)
     assert cause in explain(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "fields", "taxes"),
+    [
+        ({"tax": 2}, {}, {}, [200, 0, 0]),
+        ({"tax": 0}, {}, {"tax": 3}, [0, 300, 0]),
+        ({"tax": 2}, {"tax": 0}, {"tax": 3}, [200, 0, 100]),
+        ({}, {}, {"tax": 3}, [150, 150, 0]),
+        ({"tax_percent": 20}, {"tax_percent": 5}, {"tax": "2.50"}, [200, 50, 0]),
+        ({"tax_percent": 0}, {}, {"tax": 1}, [0, 100, 0]),
+        (
+            {"tax_percent": 25},
+            {"tax_percent": 100},
+            {"tax": 7, "taxes_included": True},
+            [200, 500, 0],
+        ),
+    ],
+)
+def test_stated_tax_is_kept_and_only_the_rest_is_spread(first, second, fields, taxes):
+    bought = order(line("MUG", **first), line("CAP", **second), shipping=5, **fields)
+    assert [part.tax_minor for part in parts(bought)] == taxes
+
+
+def test_a_volume_discount_is_borne_by_the_lines_that_earned_it():
+    bought = order(line("LAMP", 4), line("MUG", unit_price=100))
+    shares = parts_of(bought, price(bought, CATALOG, TEN_PERCENT))
+    assert [(part.net_minor, part.discount_minor) for part in shares] == [
+        (180000, 20000),
+        (10000, 0),
+    ]
 
 
 def test_a_card_number_is_refused_and_not_repeated():
@@ -165,10 +221,10 @@ def test_lines_round_half_up_and_their_shares_make_the_total(lines, part, extra)
         tax=extra,
     )
     priced = price(bought, CATALOG)
-    shares = line_shares(priced, False)
+    shares = [part.total_minor for part in parts(bought)]
     assert priced.lines_minor == amounts
     assert min(shares) >= 0
-    assert sum(shares) + priced.shipping_minor == priced.total_minor
+    assert sum(shares) == priced.total_minor
     assert Order.model_validate_json(bought.model_dump_json(exclude_defaults=True)) == bought
 
 

@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 from phaseboard.agents.worker import Worker
 from phaseboard.client import Client
 from phaseboard.contracts.errors import Outage, Refused
@@ -5,8 +7,8 @@ from phaseboard.ext.cases import Caller
 from phaseboard.shop.books.reconcile import reconcile
 from phaseboard.shop.payment.providers.provider import Provider
 from phaseboard.shop.payment.providers.sandbox import Sandbox
-from phaseboard.shop.refunds.credits import Return
 from phaseboard.shop.refunds.operations import take_return
+from phaseboard.shop.refunds.requests import Return
 from phaseboard.testing import crash_at_every_step
 from tests.support import shops
 from tests.support.promises import check_board
@@ -202,3 +204,44 @@ def test_a_return_restocks_and_refunds_once_wherever_its_agents_crash():
         assert check_board(board)["refunded_charges"] == 1
 
     crash_at_every_step(shops.shop_app, scenario)
+
+
+def test_a_line_gives_back_its_own_tax(shop):
+    shop.stock_up("50.00", MUG=1, CAP=1)
+    shop.sell("A", [{"sku": "MUG", "quantity": 1, "tax": 10}, *lines(CAP=1)])
+    back = [shop.client.take_return("A", lines(**{sku: 1}), id=sku) for sku in ("CAP", "MUG")]
+    assert [(each["amount"], each["tax"]) for each in back] == [
+        ("50.00", "0.00"),
+        ("60.00", "10.00"),
+    ]
+
+
+def test_goods_that_are_all_back_leave_no_net_or_tax(shop):
+    shop.stock_up("100.00", MUG=1)
+    shop.sell("A", lines(MUG=1), tax=20, shipping=10)
+    shop.client.refund("A", 5, id="1")
+    assert shop.client.take_return("A", id="2")["amount"] == "115.38"
+    rows = shop.export("payments")
+    left = [sum(Decimal(row[name]) for row in rows) for name in ("net", "tax", "shipping")]
+    assert left == [0, 0, Decimal("9.62")]
+
+
+def test_a_credit_can_name_a_line_or_a_charge(shop, shop_command):
+    shop.stock_up(TEE=9)
+    two = [{"sku": "TEE", "quantity": 2, "unit_price": price} for price in (10, 20)]
+    shop.sell("A", two, shipping=5, charges=[{"kind": "tip", "amount": 3}])
+    dear = [{"sku": "TEE", "quantity": 1, "line": 2}]
+    assert shop.client.take_return("A", dear, id="1")["amount"] == "20.00"
+    assert shop.client.refund("A", 2, id="2", charges=["shipping"])["amount"] == "2.00"
+    for more in (
+        {"charges": ["duty"]},
+        {"charges": ["shipping"], "amount": 4},
+        {"lines": [dear[0] | {"line": 3}]},
+        {"lines": [dear[0] | {"quantity": 2}]},
+    ):
+        with refused("beyond_order"):
+            shop.client.refund("A", id="3", **more)
+    said = shop_command("refund", "A", "--charge", "shipping", "--charge", "tip", "--id", "3").out
+    assert "6.00 USD" in said
+    assert shop.client.take_return("A", id="4")["amount"] == "40.00"
+    assert shop.money("A") == ("68.00", "68.00")

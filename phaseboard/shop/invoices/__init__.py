@@ -1,0 +1,1 @@
+"""What is owed on invoices, and the money that comes for them."""
