@@ -22,14 +22,16 @@ class CatalogCalls(Connection):
         return cast(Product, self.request("PUT", path("products", sku), body))
 
     def put_products(
-        self, products: Sequence[Document], *, force: bool = False
+        self, products: Sequence[Document], *, force: bool = False, dry_run: bool = False
     ) -> list[ProductOutcome]:
-        """Save up to 1,000. `force` takes a stock count that is older than the last movement.
+        """Save up to 1,000, each whole or not at all. A `dry_run` only says what would happen.
+
+        `force` takes a stock count that is older than the last movement.
 
         mug = {"sku": "MUG", "name": "Mug", "price": "12.50", "currency": "USD", "on_hand": 40}
         [saved] = client.put_products([mug])
         """
-        body = {"products": products, "force": force}
+        body = {"products": products, "force": force, "dry_run": dry_run}
         return list(self._post(path("products", "batch"), body)["results"])
 
     def lookup_products(self, skus: Iterable[str]) -> list[Product]:

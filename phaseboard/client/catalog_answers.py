@@ -34,11 +34,19 @@ class ProductList(TypedDict):
 
 
 class ProductOutcome(TypedDict):
-    """What became of one of a batch of products. An invalid one's `sku` is whatever was sent."""
+    """What became of one of a batch of products. An invalid one's `sku` is whatever was sent.
+
+    One that is `stale` or `invalid` has an `error`, and has changed nothing. The others have
+    `after`, and `before`, which is None for a new product. `count_left` says why `keep_stock` left
+    a differing count alone: it has no date, or it was right at its date and stock has moved since.
+    """
 
     sku: Any
     outcome: Literal["created", "updated", "unchanged", "stale", "invalid"]
     error: NotRequired[Reason]
+    before: NotRequired[Product | None]
+    after: NotRequired[Product]
+    count_left: NotRequired[Literal["undated", "outdated"]]
 
 
 class ProductOutcomes(TypedDict):

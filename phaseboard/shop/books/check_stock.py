@@ -3,28 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator
 
-import msgspec
 import sqlalchemy as sa
 
-from phaseboard.ext.sql import every_page, page_by_key
+from phaseboard.ext.cases import timestamp
+from phaseboard.ext.sql import every_page
 from phaseboard.shop.books.findings import PAGE, Finding
 from phaseboard.shop.inventory.catalog import page_of_products
+from phaseboard.shop.inventory.counts import read_note
 from phaseboard.shop.inventory.tables import ProductRow, backorders, movements
-
-
-class _Movement(msgspec.Struct, gc=False):
-    id: str
-    lines: dict[str, list[int]]
 
 
 def check_stock(conn: sa.Connection, sums: dict[str, Counter[str]]) -> Iterator[Finding]:
     """`sums` has, by SKU, what orders hold and what they await."""
-    query, key = sa.select(movements), movements.c.id
-    for moved in every_page(lambda cursor: page_by_key(conn, _Movement, query, key, cursor, PAGE)):
-        for movement in moved:
-            for sku, (on_hand, reserved) in movement.lines.items():
-                sums["on_hand"][sku] += on_hand
-                sums["reserved"][sku] += reserved
+    yield from _replay(conn, sums["on_hand"], sums["reserved"])
     claims = backorders.c
     by_sku = sa.select(claims.sku, claims.covered, sa.func.sum(claims.units))
     for sku, covered, units in conn.execute(by_sku.group_by(claims.sku, claims.covered)):
@@ -35,6 +26,34 @@ def check_stock(conn: sa.Connection, sums: dict[str, Counter[str]]) -> Iterator[
             yield from _product(product, sums)
     for sku in sorted({sku for units in sums.values() for sku in +units}):
         yield Finding("stock", sku, "It has stock in the ledger, but is not in the catalog.")
+
+
+def _replay(conn: sa.Connection, on_hand: Counter[str], reserved: Counter[str]) -> list[Finding]:
+    """Add up the movements, and name each product whose latest count undid an earlier one."""
+    table = movements.c
+    query = sa.select(table.at_ms, table.kind, table.note, table.lines)
+    in_turn = query.order_by(table.at_ms, table.kind == "count").execution_options(yield_per=PAGE)
+    moved_ms: Counter[str] = Counter()
+    undone: dict[str, Finding] = {}
+    for at_ms, kind, text, lines in conn.execute(in_turn):
+        note = read_note(kind, text)
+        for sku, (units, held) in lines.items():
+            if kind == "count":
+                undone.pop(sku, None)
+                # A movement that waited for the count's lock looks earlier, but is not in `was`.
+                if note and note.as_of_ms < moved_ms[sku] and note.was == on_hand[sku]:
+                    message = (
+                        f"A count as of {timestamp(note.as_of_ms)} took it from {note.was} to "
+                        f"{note.was + units}, undoing what moved up to {timestamp(moved_ms[sku])}. "
+                        "Count it again."
+                    )
+                    undone[sku] = Finding("stock", sku, message)
+                moved_ms[sku] = note.as_of_ms if note else 0
+            elif units:
+                moved_ms[sku] = max(moved_ms[sku], at_ms)
+            on_hand[sku] += units
+            reserved[sku] += held
+    return list(undone.values())
 
 
 def _product(product: ProductRow, sums: dict[str, Counter[str]]) -> Iterator[Finding]:

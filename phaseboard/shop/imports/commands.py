@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,11 +23,16 @@ from phaseboard.ext.commands import (
     warn,
 )
 from phaseboard.shop.imports import files
+from phaseboard.shop.imports.changes import ProductChange, as_row
 from phaseboard.shop.imports.importing import OrderReport, Problem, import_orders, import_products
 from phaseboard.shop.settings import TimezoneSettings
 
 RETRY_SECONDS = 120  # A long import outlasts a restart, or a backlog that is draining.
 LISTED = 100
+LEFT_ALONE = {
+    "undated": "If the file's counts are right as of now, add --set-stock.",
+    "outdated": "Stock has moved since, and the file only repeats what was there.",
+}
 
 File = Annotated[
     Path, Argument(metavar="FILE", exists=True, dir_okay=False, help="CSV, xlsx or JSON.")
@@ -66,8 +70,11 @@ def products(
     file: File,
     currency: Currency = None,
     dry_run: DryRun = False,
+    set_stock: Annotated[
+        bool, Option("--set-stock", help="The counts with no counted_at are right as of now.")
+    ] = False,
     force: Annotated[
-        bool, Option("--force", help="Take stock counts that are older than the last movement.")
+        bool, Option("--force", help="Take every count, even if stock has moved since its date.")
     ] = False,
     rejects: Rejects = None,
     columns: Map = None,
@@ -81,27 +88,31 @@ def products(
 ) -> None:
     """Columns: sku, name, price, currency, and optionally on_hand, counted_at and tracked.
 
-    A count with no counted_at is as old as the file, so an old file never undoes a later sale.
+    A known product keeps its stock, unless its row has a counted_at or you pass --set-stock.
     """
     options = _options(locals())
     _check_new(rejects)
-    saved_at = min(datetime.fromtimestamp(file.stat().st_mtime, UTC), datetime.now(UTC))
     with connect(data, retry_seconds=RETRY_SECONDS) as client, _resumable(), progress_bar() as bar:
         read = files.read_products(file, options)
         report = import_products(
-            client, read, bar, counted_at=saved_at, force=force, dry_run=dry_run
+            client, read, bar, set_stock=set_stock, force=force, dry_run=dry_run
         )
     _mention_encoding(read)
     _mention(read.unread_columns)
     counts = {name: report.outcomes[name] for name in ("created", "updated", "unchanged")}
+    left = report.counts_left()
     if as_json:
-        say_json(
-            counts | {"rejected": list(map(asdict, report.rejected)), "encoding": read.encoding}
-        )
+        lists = {"rejected": list(map(asdict, report.rejected)), "changes": report.changes}
+        say_json({**counts, **lists, "counts_left": left, "encoding": read.encoding})
     else:
+        _list_changes(report.changes if dry_run else [])
         _list("Rejected", "SKU", report.rejected)
         _sum_up(counted(len(read), "product"), counts | {"rejected": len(report.rejected)}, dry_run)
+        for reason, number in left.items():
+            if number:
+                say(f"  {counted(number, f'{reason} count')} left alone. {LEFT_ALONE[reason]}")
     if report.stale:
+        warn("To take those rows without their counts, import again with --map on_hand=")
         warn("If those counts are right as of now, import again with --force.")
     if rejects and report.rejected:
         entries = (files.ProductEntry(p.id, p.line, None, p.reason) for p in report.rejected)
@@ -171,6 +182,8 @@ def draft(
     _check_new(out)
     entries = files.read_orders(file, options, second)
     if not (drafts := files.draft_catalog(entries)):
+        if any(each.order for each in entries):
+            raise Invalid("no_products", f"{file} has only custom lines, which need no catalog.")
         reason = next((f" Line {each.line}: {each.reason}" for each in entries), "")
         raise Invalid("no_orders", f"{file} holds no valid order.{reason}")
     files.write_catalog(drafts, out)
@@ -242,12 +255,20 @@ def _sum_up(things: str, counts: dict[str, int], dry_run: bool) -> None:
 def _list(title: str, heading: str, problems: list[Problem]) -> None:
     if problems:
         say(f"{title}:")
-        say_table(
-            ["LINE", heading, "REASON"], ([p.line, p.id, p.reason] for p in problems[:LISTED])
-        )
-        if len(problems) > LISTED:
-            say(f"and {len(problems) - LISTED:,} more, which --json lists.")
-        say()
+        _table(["LINE", heading, "REASON"], [[p.line, p.id, p.reason] for p in problems])
+
+
+def _list_changes(changes: list[ProductChange]) -> None:
+    if changes:
+        header = ["LINE", "SKU", "OLD PRICE", "NEW PRICE", "OLD COUNT", "NEW COUNT", "NOTE"]
+        _table(header, list(map(as_row, changes)))
+
+
+def _table(header: list[str], rows: list[list[object]]) -> None:
+    say_table(header, rows[:LISTED])
+    if len(rows) > LISTED:
+        say(f"and {len(rows) - LISTED:,} more, which --json lists.")
+    say()
 
 
 def _mention_encoding(read: files.OrderFile | files.ProductFile) -> None:

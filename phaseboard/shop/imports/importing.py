@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeVar
 
 from phaseboard import Invalid
 from phaseboard.ext.values import from_minor
+from phaseboard.shop.imports.changes import ProductChange, change_of, differs, reading_order
 from phaseboard.shop.imports.files import Entry, OrderFile, ProductEntry, ProductFile
 from phaseboard.shop.orders.model import Order, Product
 from phaseboard.shop.orders.pricing import price
@@ -27,7 +28,9 @@ class Shop(Protocol):
     """The part of the HTTP API that an import uses. `phaseboard.client.Client` is one."""
 
     def lookup_products(self, skus: Iterable[str]) -> Sequence[Document]: ...
-    def put_products(self, products: Sequence[Document], *, force: bool) -> Sequence[Document]: ...
+    def put_products(
+        self, products: Sequence[Document], *, force: bool, dry_run: bool
+    ) -> Sequence[Document]: ...
     def submit_orders(self, orders: Sequence[Document]) -> Sequence[Document]: ...
     def report_orders(
         self, orders: Sequence[Document], *, source: bool, changed: Sequence[str]
@@ -47,6 +50,11 @@ class ProductReport:
     outcomes: Counter[str] = field(default_factory=Counter)  # created, updated, unchanged
     rejected: list[Problem] = field(default_factory=list)
     stale: int = 0  # Those of the rejected whose count is older than the stock's last movement.
+    changes: list[ProductChange] = field(default_factory=list)  # With the counts left alone.
+
+    def counts_left(self) -> dict[str, int]:
+        left = Counter(change["count_left"] for change in self.changes)
+        return {"undated": left["undated"], "outdated": left["outdated"]}
 
 
 @dataclass
@@ -71,10 +79,11 @@ def import_products(
     progress: Progress,
     *,
     counted_at: datetime | None = None,
+    set_stock: bool = False,
     force: bool = False,
     dry_run: bool = False,
 ) -> ProductReport:
-    """`counted_at` dates the stock counts that the file does not date itself."""
+    """A known product takes an undated count only as of `counted_at`, or now with `set_stock`."""
     report, done = ProductReport(), 0
     for batch in _batches(file):
         done += len(batch)
@@ -82,19 +91,19 @@ def import_products(
         good = [entry for entry in batch if entry.product]
         known = {each["sku"]: each for each in shop.lookup_products(entry.id for entry in good)}
         good = [_completed(entry, known.get(entry.id)) for entry in good]
-        if not good:
-            results: Sequence[Document] = []
-        elif dry_run:
-            results = [{"outcome": _foresee_product(e, known.get(e.id))} for e in good]
-        else:
-            results = shop.put_products([_product(e, counted_at) for e in good], force=force)
+        bodies = [_product(entry, counted_at, set_stock) for entry in good]
+        results = shop.put_products(bodies, force=force, dry_run=dry_run) if good else []
         for entry, result in zip(good, results, strict=True):
             if result["outcome"] in ("stale", "invalid"):
                 report.stale += result["outcome"] == "stale"
                 report.rejected.append(Problem(entry.id, entry.line, _why(result)))
             else:
                 report.outcomes[result["outcome"]] += 1
-        progress("saving", done, len(file))
+                change = change_of(result, entry.line, entry.on_hand)
+                if differs(change) or change["count_left"]:
+                    report.changes.append(change)
+        progress("checking" if dry_run else "saving", done, len(file))
+    report.changes.sort(key=reading_order)
     report.rejected.sort(key=lambda problem: problem.line)
     return report
 
@@ -156,7 +165,7 @@ class _Catalog:
         """Count the order's units as gone, or say which are short."""
         needs: Counter[str] = Counter()
         for line in order.lines:
-            if line.sku in self._available:
+            if line.ships and line.sku in self._available:
                 needs[line.sku] += line.quantity
         for sku, quantity in needs.items():
             if quantity > self._available[sku]:
@@ -249,19 +258,13 @@ def _completed(entry: ProductEntry, known: Document | None) -> ProductEntry:
     return replace(entry, product=entry.product.model_copy(update=kept))
 
 
-def _foresee_product(entry: ProductEntry, known: Document | None) -> str:
-    if not known:
-        return "created"
-    same = _as_product(known) == entry.product and entry.on_hand in (None, known["on_hand"])
-    return "unchanged" if same else "updated"
-
-
-def _product(entry: ProductEntry, counted_at: datetime | None) -> Document:
+def _product(entry: ProductEntry, counted_at: datetime | None, set_stock: bool) -> Document:
     assert entry.product
     body = entry.product.model_dump(mode="json")
     if entry.on_hand is not None:
-        body["on_hand"] = entry.on_hand
-        if moment := entry.counted_at or counted_at:
+        moment = entry.counted_at or counted_at
+        body |= {"on_hand": entry.on_hand, "keep_stock": bool(moment) or not set_stock}
+        if moment:
             body["counted_at"] = moment.isoformat()
     return body
 

@@ -4,7 +4,6 @@ import re
 import secrets
 import time
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,6 +19,7 @@ from phaseboard.shop.imports import files, uploads
 from phaseboard.shop.imports.importing import Document, Problem, import_orders, import_products
 from phaseboard.shop.imports.upload_answers import ImportProblem, ImportReport
 from phaseboard.shop.inventory import catalog
+from phaseboard.shop.inventory.operations import save_batch
 from phaseboard.shop.orders import views
 from phaseboard.shop.orders.model import Order
 from phaseboard.shop.orders.workflow import ORDER
@@ -28,8 +28,6 @@ from phaseboard.shop.storefronts import updates
 LISTED = 1000  # the file of rejected rows has them all
 PROGRESS_SECONDS = 0.5
 BACKLOG_SECONDS = 0.5
-# An upload does not say how old it is, and an old count would undo the sales made since.
-UNDATED = datetime.fromtimestamp(0, UTC)
 
 
 class StoredReport(ImportReport):
@@ -56,7 +54,7 @@ def run(job: RunningJob) -> StoredReport:
                 shop,
                 read,
                 shop.progress,
-                counted_at=request.saved_at or UNDATED,
+                counted_at=request.counted_at,
                 force=request.force,
                 dry_run=request.dry_run,
             )
@@ -64,7 +62,7 @@ def run(job: RunningJob) -> StoredReport:
                 entries = (files.ProductEntry(p.id, p.line, None, p.reason) for p in rejected)
                 read.save_rejected(entries, rejects)
             counts, outcomes, totals, failed = dict(saved.outcomes), {}, {}, []
-        return {
+        stored: StoredReport = {
             "counts": counts,
             "outcomes": outcomes,
             "totals": {code: f"{total:f}" for code, total in totals.items()},
@@ -77,6 +75,11 @@ def run(job: RunningJob) -> StoredReport:
             "encoding": read.encoding,
             "rejected_id": _keep(job, rejects) if rejected else None,
         }
+    if request.kind == "products":
+        stored["counts_left"] = saved.counts_left()
+        if request.dry_run:
+            stored["changes"], stored["change_count"] = saved.changes[:LISTED], len(saved.changes)
+    return stored
 
 
 class _Shop:
@@ -94,11 +97,10 @@ class _Shop:
     def lookup_products(self, skus: Iterable[str]) -> Sequence[Document]:
         return self._wait(self._engine.read(catalog.products, list(skus)))
 
-    def put_products(self, products: Sequence[Document], *, force: bool) -> Sequence[Document]:
-        checked = [_checked(lambda each: catalog.Counted(**each), each) for each in products]
-        valid = [each for each in checked if not isinstance(each, Error)]
-        saving = self._engine.write(catalog.save_products, valid, force, self._actor)
-        return _outcomes(checked, self._wait(saving))
+    def put_products(
+        self, products: Sequence[Document], *, force: bool, dry_run: bool
+    ) -> Sequence[Document]:
+        return self._wait(save_batch(self._engine, products, force, dry_run, self._actor))
 
     def submit_orders(self, given: Sequence[Document]) -> Sequence[Document]:
         def check(each: Document) -> object:

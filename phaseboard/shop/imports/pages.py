@@ -24,7 +24,9 @@ async def preview(visit: Visit) -> Response:
     if "file" not in files:
         raise Invalid("no_file", "Choose a file first.")
     lines = [line.strip() for line in visit.given("map").splitlines() if line.strip()]
-    given = visit.filled(*uploads.NewImport.model_fields) | files | {"map": lines, "dry_run": True}
+    # When a browser's file was saved says nothing of when its stock was counted.
+    fields = uploads.NewImport.model_fields.keys() - {"saved_at"}
+    given = visit.filled(*fields) | files | {"map": lines, "dry_run": True}
     new = uploads.NewImport.model_validate(given)
     started = await uploads.start_import(visit.engine, visit.caller, new)
     return RedirectResponse(url("imports", started["id"]), 303)

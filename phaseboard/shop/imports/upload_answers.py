@@ -1,10 +1,11 @@
 """The answers of the HTTP API about uploaded imports."""
 
-from typing import Literal
+from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
 from phaseboard.ext.jobs import JobState
+from phaseboard.shop.imports.changes import ProductChange
 
 
 class ImportProgress(TypedDict):
@@ -20,7 +21,11 @@ class ImportProblem(TypedDict):
 
 
 class ImportReport(TypedDict):
-    """`encoding` is what a file of text was read as, and null for a workbook or if not known."""
+    """`encoding` is what a file of text was read as, and null for a workbook or if not known.
+
+    A file of products has `counts_left`: how many differing counts were left alone, by reason.
+    Its preview has the first `changes`, of `change_count`.
+    """
 
     counts: dict[str, int]
     outcomes: dict[str, int]
@@ -32,6 +37,9 @@ class ImportReport(TypedDict):
     rejected_count: int
     rejected_file: str | None
     encoding: str | None
+    counts_left: NotRequired[dict[str, int]]
+    changes: NotRequired[list[ProductChange]]
+    change_count: NotRequired[int]
 
 
 class Import(TypedDict):

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import AsyncIterator
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, cast
 
 import msgspec
@@ -39,8 +39,9 @@ class NewImport(Body):
     file: UploadFile
     orders: UploadFile | None = Field(None, description="The orders, if `file` has only lines.")
     dry_run: bool = Field(False, description="A preview, which can then be confirmed.")
-    saved_at: AwareDatetime | None = Field(None, description="When stock was counted.")
-    force: bool = Field(False, description="Take counts older than the last movement.")
+    set_stock: bool = Field(False, description="The undated counts are right as of this upload.")
+    saved_at: AwareDatetime | None = Field(None, description="Or they were right at this time.")
+    force: bool = Field(False, description="Take every count, even if stock has moved since.")
     map: list[str] = Field([], description="Each is FIELD=HEADING.")
     currency: Filter = None
     payment: Filter = None
@@ -63,8 +64,8 @@ class Request(BaseModel):
     kind: Literal["orders", "products"]
     options: dict[str, Any]  # those of `files.Options`
     dry_run: bool
-    # For products: when the file's counts were right, and whether to take them even if stale.
-    saved_at: AwareDatetime | None
+    # For products: when the undated counts were right, and whether to take even stale ones.
+    counted_at: AwareDatetime | None = None
     force: bool
     files: list[StoredFile]  # a second one holds the orders, if the first holds only their lines
     by: str
@@ -103,11 +104,13 @@ async def start_import(engine: Engine, caller: Caller, new: NewImport) -> Import
         raise Invalid("bad_option", describe(error)) from None
     if new.orders and new.kind == "products":
         raise Invalid("bad_option", "Products come in one file.")
+    # Not the time of the import: goods may ship before a preview is confirmed.
+    now = datetime.fromtimestamp(engine.now_ms() / 1000, UTC)
     request = Request(
         kind=new.kind,
         options=options.model_dump(mode="json"),
         dry_run=new.dry_run,
-        saved_at=new.saved_at,
+        counted_at=new.saved_at or (now if new.set_stock else None),
         force=new.force,
         files=[await _store(engine, file) for file in (new.file, new.orders) if file],
         by=caller.name,

@@ -1,30 +1,27 @@
 """Reads and changes products, stock and customers. Each change is written in the audit log."""
 
-import secrets
-from collections.abc import Iterable, Sequence
-from copy import copy
-from datetime import datetime
-from typing import Annotated, Literal
+from collections.abc import Iterable, Sequence, Set
+from typing import Annotated
 
 import sqlalchemy as sa
 from msgspec.structs import replace
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 from phaseboard import Conflict, NotFound, client
-from phaseboard.ext.cases import Outbox
+from phaseboard.ext.cases import Outbox, reason_answer
 from phaseboard.ext.sql import Page, load, page_by_key, upsert
-from phaseboard.shop.inventory import tables
+from phaseboard.shop.inventory import counts, tables
+from phaseboard.shop.inventory.counts import MAX_STOCK, require_room
 from phaseboard.shop.inventory.ledger import Warehouse
 from phaseboard.shop.inventory.tables import CustomerRow, ProductRow
 from phaseboard.shop.inventory.units import Parcels, as_lines, units_in
 from phaseboard.shop.orders.model import Id, Moment, Product, normal_sku
 from phaseboard.shop.orders.money import format_price
 
-MAX_STOCK = 10**12
+CLOCK_SKEW_MS = 300_000  # how far ahead of ours the clock that dated a count may be
 _LOGGED = ("sku", "price", "currency", "tracked", "on_hand")
 
 OnHand = Annotated[int, Field(strict=True, ge=0, le=MAX_STOCK)]
-Saved = Literal["created", "updated", "unchanged"]
 
 
 class Count(BaseModel):
@@ -47,33 +44,40 @@ class Counted(Product):
 
     on_hand: OnHand | None = None
     counted_at: Moment | None = None
+    # For a catalog's row, whose count may be left over from the day that the row was written.
+    # A known product then takes only a count that is dated, and that tells us something new.
+    keep_stock: StrictBool = False
 
 
 def save_products(
-    conn: sa.Connection, outbox: Outbox, products: Sequence[Counted], force: bool, actor: str
-) -> list[Saved | Conflict]:
-    """A count that cannot be taken is a Conflict, and the rest of its product is still saved."""
+    conn: sa.Connection,
+    outbox: Outbox,
+    products: Sequence[Counted],
+    force: bool,
+    actor: str,
+    dry_run: bool = False,
+) -> list[client.ProductOutcome]:
+    """Each is saved whole or not at all. A dry run decides in the same way, and saves none."""
     warehouse = Warehouse(conn, outbox, (), [product.sku for product in products])
-    outcomes: list[Saved | Conflict] = []
-    changed = []
+    outdated = _outdated(conn, warehouse, products)
+    outcomes: list[client.ProductOutcome] = []
     for product in products:
-        old = warehouse.products.get(product.sku)
-        row, before = _described(product, old), copy(old)
-        if row != old:
-            warehouse.products.put(row)
         try:
-            _count(
-                warehouse, product.sku, product.on_hand, product.counted_at, force, outbox.now_ms
+            outcomes.append(_save(warehouse, product, outdated, force, outbox.now_ms))
+        except Conflict as refusal:
+            outcomes.append(
+                {
+                    "sku": product.sku,
+                    "outcome": "stale" if refusal.code == "stale" else "invalid",
+                    "error": reason_answer(refusal),
+                }
             )
-            row = warehouse.products.rows[product.sku]
-            outcomes.append("unchanged" if row == before else "updated" if old else "created")
-        except Conflict as conflict:
-            outcomes.append(conflict)
-        if row != before:
-            changed.append({name: getattr(row, name) for name in _LOGGED})
-    warehouse.save()
-    if changed:
-        outbox.note("", actor, {"type": "products_saved", "products": changed})
+    if not dry_run:
+        warehouse.save()
+        saved = (each["sku"] for each in outcomes if each["outcome"] in ("created", "updated"))
+        rows = map(warehouse.products.rows.__getitem__, saved)
+        if changed := [{name: getattr(row, name) for name in _LOGGED} for row in rows]:
+            outbox.note("", actor, {"type": "products_saved", "products": changed})
     return outcomes
 
 
@@ -88,7 +92,7 @@ def adjust_stock(
         if earlier.lines != {sku: [units, 0]}:
             raise Conflict("id_taken", f"The adjustment {name!r} was for another quantity.")
         return product
-    _require_room(_tracked(product), product.on_hand + units)
+    require_room(_tracked(product), product.on_hand + units)
     warehouse.move("adjust", movement, {sku: (units, 0)}, note=reason)
     warehouse.save()
     event = {"type": "stock_adjusted", "id": name, "sku": sku, "quantity": units, "reason": reason}
@@ -108,7 +112,7 @@ def receive_goods(
             raise Conflict("id_taken", f"The receipt {receipt.id!r} had other lines.")
     else:
         for row in received:
-            _require_room(_tracked(row), row.on_hand + units[row.sku])
+            require_room(_tracked(row), row.on_hand + units[row.sku])
         warehouse.move("receive", receipt.id, {sku: (n, 0) for sku, n in units.items()})
         warehouse.save()
         event = {"type": "goods_received", "id": receipt.id, "lines": as_lines(units)}
@@ -122,7 +126,9 @@ def count_stock(
     warehouse = Warehouse(conn, outbox, (), [sku])
     row = _tracked(_known(warehouse.products.get(sku), sku))
     event = {"type": "stock_counted", "sku": sku, "was": row.on_hand, "on_hand": count.on_hand}
-    _count(warehouse, sku, count.on_hand, count.counted_at, count.force, outbox.now_ms)
+    if count.on_hand != row.on_hand:
+        note = counts.check_count(row, count.on_hand, count.counted_at, count.force, outbox.now_ms)
+        counts.take_count(warehouse, sku, count.on_hand, note)
     warehouse.save()
     outbox.note("", actor, event)
     return row
@@ -186,40 +192,48 @@ def _described(product: Counted, old: ProductRow | None) -> ProductRow:
     return replace(old, name=product.name, price=price, currency=product.currency, tracked=tracked)
 
 
-def _count(
-    warehouse: Warehouse,
-    sku: str,
-    on_hand: int | None,
-    at: datetime | None,
-    force: bool,
-    now_ms: int,
-) -> None:
-    row = warehouse.products.rows[sku]
-    if on_hand is None or on_hand == row.on_hand or not row.tracked:
-        return
-    at_ms = max(now_ms, row.moved_ms)
-    if at:
-        at_ms = min(at_ms, round(at.timestamp() * 1000))
-    if at_ms < row.moved_ms and not force:
-        raise Conflict(
-            "stale",
-            f"The count of {sku} is older than its last movement, so {row.on_hand} "
-            "stay on hand. Count again, or force it.",
-        )
-    _require_room(row, on_hand)
-    warehouse.move("count", secrets.token_hex(8), {sku: (on_hand - row.on_hand, 0)})
-    row.moved_ms = at_ms
+def _save(
+    warehouse: Warehouse, product: Counted, outdated: Set[str], force: bool, now_ms: int
+) -> client.ProductOutcome:
+    """Raises Conflict before it has changed anything."""
+    sku, on_hand, at = product.sku, product.on_hand, product.counted_at
+    old = warehouse.products.get(sku)
+    row = _described(product, old)
+    outcome: client.ProductOutcome = {"sku": sku, "outcome": "updated" if old else "created"}
+    outcome["before"] = product_answer(old) if old else None
+    if row.tracked and on_hand is not None and on_hand != row.on_hand:
+        # One that is tracked for the first time has no stock to keep, like a new one.
+        keep = product.keep_stock and not force and old and (old.tracked or old.moved_ms)
+        if keep and (not at or sku in outdated):
+            outcome["count_left"] = "outdated" if at else "undated"
+        elif keep and at and counts.in_ms(at) > now_ms + CLOCK_SKEW_MS:
+            # It would pass for new, and undo every sale, each time that the file is loaded.
+            message = f"The count of {sku} is dated in the future. Check its date and time zone."
+            raise Conflict("future_count", message)
+        else:
+            note = counts.check_count(row, on_hand, at, force, now_ms)
+            warehouse.products.put(row)
+            counts.take_count(warehouse, sku, on_hand, note)
+    if row == old:
+        outcome["outcome"] = "unchanged"
+    else:
+        warehouse.products.put(row)
+    outcome["after"] = product_answer(row)
+    return outcome
 
 
-def _require_room(product: ProductRow, on_hand: int) -> None:
-    if on_hand < product.reserved:
-        raise Conflict(
-            "below_reserved",
-            f"{product.sku} cannot go to {on_hand} on hand while orders hold "
-            f"{product.reserved}." + (" Cancel some first." if on_hand >= 0 else ""),
-        )
-    if on_hand > MAX_STOCK:
-        raise Conflict("too_many", f"{product.sku} cannot have over {MAX_STOCK:,} on hand.")
+def _outdated(conn: sa.Connection, warehouse: Warehouse, products: Sequence[Counted]) -> set[str]:
+    """The SKUs whose count only repeats what we had at its time, as an unedited export does."""
+    since_ms, differences = {}, {}
+    for product in products:
+        row, at = warehouse.products.get(product.sku), product.counted_at
+        if not (product.keep_stock and row and at) or product.on_hand is None:
+            continue
+        if product.on_hand != row.on_hand and counts.in_ms(at) < row.moved_ms:
+            since_ms[row.sku] = counts.in_ms(at)
+            differences[row.sku] = row.on_hand - product.on_hand
+    moved = counts.moved_since(conn, since_ms)
+    return {sku for sku, units in differences.items() if units == moved[sku]}
 
 
 def _tracked(row: ProductRow) -> ProductRow:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pydantic import ValidationError
 
-from phaseboard import Conflict, client
+from phaseboard import client
 from phaseboard.ext.cases import ADMINISTER, READ, Caller, Engine, operation, reason_answer
 from phaseboard.ext.sql import Page
 from phaseboard.shop.access import HANDLE_GOODS
@@ -47,29 +47,25 @@ async def put_product(engine: Engine, caller: Caller, product: Counted) -> clien
 
 @operation(ADMINISTER)
 async def put_products(
-    engine: Engine, caller: Caller, given: Sequence[object], force: bool
+    engine: Engine, caller: Caller, given: Sequence[object], force: bool, dry_run: bool
+) -> list[client.ProductOutcome]:
+    return await save_batch(engine, given, force, dry_run, caller.name)
+
+
+async def save_batch(
+    engine: Engine, given: Sequence[object], force: bool, dry_run: bool, actor: str
 ) -> list[client.ProductOutcome]:
     """An outcome for each of `given`. One that is invalid holds up none of the others."""
-    results: list[client.ProductOutcome] = []
     valid = []
-    for each in given:
+    invalid: dict[int, client.ProductOutcome] = {}
+    for index, each in enumerate(given):
         try:
-            product = Counted.model_validate(each)
+            valid.append(Counted.model_validate(each))
         except ValidationError as error:
             named = each.get("sku") if isinstance(each, dict) else None
-            results.append({"sku": named, "outcome": "invalid", "error": reason_answer(error)})
-        else:
-            results.append({"sku": product.sku, "outcome": "unchanged"})
-            valid.append((product, results[-1]))
-    products = [product for product, _ in valid]
-    outcomes = await engine.write(catalog.save_products, products, force, caller.name)
-    for (_, result), outcome in zip(valid, outcomes, strict=True):
-        if isinstance(outcome, Conflict):
-            result["outcome"] = "stale" if outcome.code == "stale" else "invalid"
-            result["error"] = reason_answer(outcome)
-        else:
-            result["outcome"] = outcome
-    return results
+            invalid[index] = {"sku": named, "outcome": "invalid", "error": reason_answer(error)}
+    saved = iter(await engine.write(catalog.save_products, valid, force, actor, dry_run))
+    return [invalid.get(index) or next(saved) for index in range(len(given))]
 
 
 @operation(HANDLE_GOODS)

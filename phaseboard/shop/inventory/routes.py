@@ -18,7 +18,8 @@ from phaseboard.ext.api import (
 )
 from phaseboard.ext.cases import Caller
 from phaseboard.shop.inventory import operations
-from phaseboard.shop.inventory.catalog import MAX_STOCK, Count, Counted, Receipt
+from phaseboard.shop.inventory.catalog import Count, Counted, Receipt
+from phaseboard.shop.inventory.counts import MAX_STOCK
 from phaseboard.shop.orders.model import Id, Sku, Text
 from phaseboard.shop.orders.money import Amount, Currency
 
@@ -35,6 +36,7 @@ class Description(Body):
 class Products(Body):
     products: list[Any] = Field(max_length=BATCH_LIMIT, description="Each is judged by itself.")
     force: StrictBool = Field(False, description="Take counts older than the last movement.")
+    dry_run: StrictBool = Field(False, description="Give the outcomes, and save nothing.")
 
 
 class Skus(Body):
@@ -75,7 +77,9 @@ async def put_product(
 async def put_products(
     request: Request, caller: Annotated[Caller, allowed(operations.put_products)], batch: Products
 ) -> Response:
-    results = await operations.put_products(engine_of(request), caller, batch.products, batch.force)
+    results = await operations.put_products(
+        engine_of(request), caller, batch.products, batch.force, batch.dry_run
+    )
     return JsonResponse(client.ProductOutcomes(results=results))
 
 

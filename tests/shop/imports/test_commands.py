@@ -50,7 +50,7 @@ def test_a_real_day_is_confirmed_once(tmp_path, shared_data):
 def test_other_real_days_add_up(command, running_client, shared_data, day, valid, invalid, worth):
     file = shared_data / f"online-retail/{day}.csv"
     command("draft", "products", file, "all.csv", "--currency", "GBP")
-    assert command("import", "products", "all.csv").status == 0
+    assert command("import", "products", "all.csv", "--set-stock").status == 0
     done = command("import", "orders", file, "--currency", "GBP", "--payment", "invoice", "--wait")
     assert done.out.endswith(
         f"{valid} accepted, {invalid} rejected.\n  {valid} confirmed, worth {worth} GBP\n"
@@ -95,16 +95,16 @@ def test_a_dry_run_foresees_the_real_one_and_changes_nothing(command, running_cl
     assert (dry.status, real.status) == (1, 1)
 
 
-def test_an_old_catalog_does_not_undo_a_sale_unless_forced(command, running_client):
+def test_an_old_catalog_does_not_undo_a_sale_unless_asked(command, running_client):
     write("bags.csv", "sku,name,price,currency,on_hand", "BAG,Bag,4,USD,10")
     command("import", "products", "bags.csv")
     assert command("import", "products", "bags.csv").out == "1 product: 1 unchanged.\n"
     write("in.csv", "order_id,sku,quantity", "b1,BAG,4")
     command("import", "orders", "in.csv", *AS_INVOICES, "--wait")
     again = command("import", "products", "bags.csv")
-    assert (again.status, running_client.stock("BAG")["on_hand"]) == (1, 6)
-    assert "--force" in again.err
-    assert command("import", "products", "bags.csv", "--force").status == 0
+    assert (again.status, running_client.stock("BAG")["on_hand"]) == (0, 6)
+    assert re.search("1 undated count left alone.*--set-stock", again.out)
+    assert command("import", "products", "bags.csv", "--set-stock").status == 0
     assert running_client.stock("BAG")["on_hand"] == 10
 
 

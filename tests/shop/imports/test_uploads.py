@@ -1,3 +1,5 @@
+from datetime import UTC, datetime
+
 import httpx
 import pytest
 
@@ -68,17 +70,31 @@ def test_an_upload_is_previewed_then_imported_and_its_rejects_can_be_fixed(jobs_
     assert jobs_http.get("/imports", params={"cursor": page["next"]}).json()["imports"][0] == cups
 
 
-def test_an_undated_count_does_not_overwrite_stock_that_has_moved(jobs_http):
-    counts = "sku,name,price,currency,on_hand\nMUG,Mug,12.50,USD,77"
-    assert (
-        "older"
-        in ended(jobs_http, upload(jobs_http, "products", counts))["report"]["rejected"][0][
-            "reason"
-        ]
-    )
-    assert jobs_http.get("/stock/MUG").json()["on_hand"] != 77
-    ended(jobs_http, upload(jobs_http, "products", counts, force="true"))
-    assert jobs_http.get("/stock/MUG").json()["on_hand"] == 77
+def counted(http, sku, on_hand, **fields):
+    rows = f"sku,price,currency,on_hand\n{sku},2,USD,{on_hand}"
+    return ended(http, upload(http, "products", rows, **fields))
+
+
+@pytest.mark.parametrize("asking", ["set_stock", "saved_at", "force"])
+def test_an_undated_count_is_taken_only_when_asked(jobs_http, asking):
+    counted(jobs_http, asking, 5)
+    report = counted(jobs_http, asking, 77)["report"]
+    assert (report["counts_left"]["undated"], report["rejected"]) == (1, [])
+    assert jobs_http.get(f"/stock/{asking}").json()["on_hand"] == 5
+    value = datetime.now(UTC).isoformat() if asking == "saved_at" else "true"
+    counted(jobs_http, asking, 77, **{asking: value})
+    assert jobs_http.get(f"/stock/{asking}").json()["on_hand"] == 77
+
+
+def test_confirming_a_preview_does_not_undo_what_has_moved_since(jobs_http):
+    counted(jobs_http, "VASE", 5)
+    preview = counted(jobs_http, "VASE", 8, set_stock="true", dry_run="true")
+    [change] = preview["report"]["changes"]
+    assert (change["old_on_hand"], change["new_on_hand"]) == (5, 8)
+    jobs_http.post("/receipts", json={"id": "vases", "lines": [{"sku": "VASE", "quantity": 10}]})
+    done = ended(jobs_http, jobs_http.post(f"/imports/{preview['id']}/confirm"))
+    assert "older than its last movement" in done["report"]["rejected"][0]["reason"]
+    assert jobs_http.get("/stock/VASE").json()["on_hand"] == 15
 
 
 def test_a_file_of_several_chunks_arrives_whole(jobs_http):
@@ -122,7 +138,8 @@ def test_a_stored_preview_without_an_encoding_shows_and_its_file_is_kept_for_a_w
         confirmed = wait(uploads.confirm_import(engine, admin, "import-1"))["id"]
         wait(run_due_jobs(engine))
         done = wait(uploads.get_import(engine, submitter, confirmed))
-        assert done["report"] == report | {"encoding": "utf-8"}
+        none_left = {"undated": 0, "outdated": 0}
+        assert done["report"] == report | {"encoding": "utf-8", "counts_left": none_left}
 
         board.advance(days=8)
         wait(run_due_jobs(engine))

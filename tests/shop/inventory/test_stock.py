@@ -68,10 +68,7 @@ def test_an_old_count_never_undoes_a_sale(shop_on_each_database, shop_command):
     before = shop.board.now - timedelta(seconds=1)
     shop.client.ship("A", id="1")
     Path("second.csv").touch()
-    assert (
-        "older than its last movement"
-        in shop_command("import", "products", "second.csv", status=1).out
-    )
+    assert "1 outdated count left alone" in shop_command("import", "products", "second.csv").out
     with refused("stale"):
         shop.client.count_stock("MUG", 9, counted_at=before)
     assert shop.stock() == (6, 0)

@@ -117,11 +117,16 @@ class Draft:
 
 
 def draft_catalog(entries: Iterable[Entry]) -> list[Draft]:
-    """Each SKU that was ordered, at its most usual price, with stock for the orders to ship."""
+    """Each SKU that was ordered, at its most usual price, with stock for the orders to ship.
+
+    Custom lines need no catalog entry, and get none.
+    """
     drafts: dict[str, Draft] = {}
     prices: defaultdict[str, Counter[tuple[Decimal, str]]] = defaultdict(Counter)
     for order in filter(None, (entry.order for entry in entries)):
         for line in order.lines:
+            if line.custom:
+                continue
             if line.sku not in drafts:
                 drafts[line.sku] = Draft(line.sku, "", None, order.currency, 0)
             draft = drafts[line.sku]
