@@ -31,7 +31,7 @@ class CatalogCalls(Connection):
         mug = {"sku": "MUG", "name": "Mug", "price": "12.50", "currency": "USD", "on_hand": 40}
         [saved] = client.put_products([mug])
         """
-        body = {"products": products, "force": force, "dry_run": dry_run}
+        body = given(products=products, force=force, dry_run=dry_run or None)
         return list(self._post(path("products", "batch"), body)["results"])
 
     def lookup_products(self, skus: Iterable[str]) -> list[Product]:
