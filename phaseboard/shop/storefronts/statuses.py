@@ -98,12 +98,9 @@ def order_id(shop: str | None, number: str) -> str:
     return f"{shop}-{number}" if shop else number
 
 
-def sku_or_id(name: str | None, *codes: str | int | None) -> str:
-    """The first of a line's SKU and the shop's own ids for it."""
-    for code in codes:
-        if code:
-            return str(code)
-    raise Invalid("invalid_order", f"The line {name!r} has no SKU or product id.")
+def sku_or_id(*codes: str | int | None) -> str | None:
+    """The first of a line's SKU and the shop's own ids for it. A custom item has none."""
+    return next((str(code) for code in codes if code), None)
 
 
 def price_each(amount: Decimal, quantity: int) -> Decimal:
@@ -131,14 +128,3 @@ def first_that_adds_up(order: Mapping[str, Any], readings: Sequence[Mapping[str,
         return Order.model_validate({**order, **readings[0]})
     except ValidationError as error:
         raise Invalid("invalid_order", explain(error)) from None
-
-
-def sale_of(order: Order) -> tuple[object, ...]:
-    """Its lines and money, on which two reports of one order must agree.
-
-    An export and a webhook differ in the rest: one has the customer's id, say, or a later status.
-    """
-    lines = sorted(
-        (line.sku, line.quantity, str(line.unit_price), str(line.discount)) for line in order.lines
-    )
-    return order.currency, lines, order.discount, order.shipping, order.tax, order.total

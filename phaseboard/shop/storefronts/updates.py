@@ -3,7 +3,6 @@
 Paid, cancelled and shipped are obeyed. Any other change holds the order for a person.
 """
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -24,7 +23,7 @@ from phaseboard.shop.orders.operations import signal_paid
 from phaseboard.shop.orders.register import find_order
 from phaseboard.shop.orders.tables import CANCELLING, OrderRow
 from phaseboard.shop.orders.workflow import GIVEN_UP
-from phaseboard.shop.storefronts.statuses import sale_of
+from phaseboard.shop.storefronts.comparing import only_moved_on, sale_names, sale_of
 
 AT_SOURCE = "(at source)"
 CHANGED = "changed_at_source"
@@ -67,7 +66,7 @@ async def report(
         if not case:
             return {"id": order.id, "outcome": "unknown"}
         message = "There is already an order of this id, with other content."
-        if known and (source or _only_moved_on(known, order)):
+        if known and (source or only_moved_on(known, order)):
             effect = apply_news(conn, outbox, News(order.id, order), actor)
             if effect == "updated" or (effect == "duplicate" and sale_of(known) == sale_of(order)):
                 return {"id": order.id, "outcome": effect}
@@ -116,9 +115,9 @@ def apply_news(conn: sa.Connection, outbox: Outbox, news: News, actor: str) -> E
             return "updated"
     elif case and known and said:
         if sale_of(said) not in sales:
-            holds[f"sale:{fingerprint(sale_of(said))}"] = (
-                "Its lines or money changed at its source."
-            )
+            names, heard = sale_names(said), {*(row.holds or ()), *(row.lifted or ())}
+            name = next((each for each in names if each in heard), names[0])
+            holds[name] = "Its lines or money changed at its source."
         is_ahead = case.phase not in _BEFORE_PAYMENT
         awaits_money = not (known.payment.paid or is_ahead or case.status == "done")
         # The source's word is for its own amount, and a revision may come to more.
@@ -153,10 +152,6 @@ def apply_news(conn: sa.Connection, outbox: Outbox, news: News, actor: str) -> E
     return "held" if held else "updated" if updated else "duplicate"
 
 
-def fingerprint(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
-
-
 def _end(
     conn: sa.Connection,
     outbox: Outbox,
@@ -184,9 +179,3 @@ def _end(
     outbox.wake(key, actor, event, name="paid", payload=True)
     if case.status == "parked":
         outbox.resume(key, actor)
-
-
-def _only_moved_on(known: Order, order: Order) -> bool:
-    by_card = "card" in (known.payment.method, order.payment.method)
-    may_differ = {"source_status"} if by_card else {"source_status", "payment"}
-    return known.model_dump(exclude=may_differ) == order.model_dump(exclude=may_differ)

@@ -15,13 +15,14 @@ from phaseboard import Conflict, Invalid
 from phaseboard.ext.cases import Caller, Engine, Outbox
 from phaseboard.ext.sql import LockedRows
 from phaseboard.shop.orders.details import readable
-from phaseboard.shop.orders.model import Id, Order
+from phaseboard.shop.orders.model import Address, Id, Order
 from phaseboard.shop.orders.register import find_order
 from phaseboard.shop.orders.views import submission
 from phaseboard.shop.orders.workflow import ORDER
 from phaseboard.shop.refunds.credits import Refund
 from phaseboard.shop.refunds.operations import refund_order
 from phaseboard.shop.storefronts import shopify, woocommerce
+from phaseboard.shop.storefronts.comparing import fingerprint
 from phaseboard.shop.storefronts.statuses import as_invalid_order, order_id
 from phaseboard.shop.storefronts.tables import SourceOrderRow, source_orders
 from phaseboard.shop.storefronts.updates import (
@@ -29,7 +30,6 @@ from phaseboard.shop.storefronts.updates import (
     UNREADABLE,
     News,
     apply_news,
-    fingerprint,
 )
 
 # Shopify waits five seconds for an answer.
@@ -39,6 +39,7 @@ SHOPIFY_TOPICS = {
     for event in ("create", "paid", "updated", "cancelled", "fulfilled", "partially_fulfilled")
 }
 WOOCOMMERCE_TOPICS = {"order.created", "order.updated", "order.restored"}
+_CONTACT = {"company", "phone"}
 
 Payload = dict[str, Any]
 
@@ -167,9 +168,10 @@ def _receive(
         row.updated_ms = max(at_ms, row.updated_ms)
         accepted = False
         if order := news.order:
-            digest = _address_digest(engine, order)
-            last = row.address_digest or _address_digest(engine, known or order)
-            news.new_address, row.address_digest = digest != last, digest
+            digest = _place_digest(engine, order) + _contact_digest(engine, order)
+            # What was heard last may be of the place alone.
+            last = row.address_digest or _place_digest(engine, known or order)
+            news.new_address, row.address_digest = not digest.startswith(last), digest
             if not case:
                 accepted = outbox.accept([submission(engine, order, actor)]) == ["accepted"]
         news.deleted = row.deleted
@@ -196,7 +198,13 @@ def _shopify_refunds(refunds: list[shopify.ShopifyRefund]) -> dict[str, str]:
     return {refund.id: f"{refund.amount:f} {refund.currency or ''}" for refund in refunds}
 
 
-def _address_digest(engine: Engine, order: Order) -> str:
+def _place_digest(engine: Engine, order: Order) -> str:
     """Keyed, so that it gives nothing away once the order's personal data is erased."""
-    address = order.ship_to.model_dump_json() if order.ship_to else ""
-    return engine.keyed_digest(address)[:16].hex()
+    to = order.ship_to or Address()
+    is_stated = to.model_dump(exclude=_CONTACT, exclude_none=True)
+    return engine.keyed_digest(to.model_dump_json(exclude=_CONTACT) if is_stated else "")[:16].hex()
+
+
+def _contact_digest(engine: Engine, order: Order) -> str:
+    to = order.ship_to or Address()
+    return engine.keyed_digest(to.model_dump_json(include=_CONTACT))[:16].hex()

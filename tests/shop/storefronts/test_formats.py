@@ -4,8 +4,8 @@ from decimal import Decimal
 import pytest
 
 from phaseboard.contracts.errors import Invalid
+from phaseboard.shop.storefronts.comparing import sale_of
 from phaseboard.shop.storefronts.shopify import from_shopify, refund_from_shopify
-from phaseboard.shop.storefronts.statuses import sale_of
 from phaseboard.shop.storefronts.woocommerce import from_woocommerce, refunds_from_woocommerce
 
 MUGS = {"sku": "MUG", "name": "Mug", "quantity": 2, "price": "20.00", "total_discount": "4.00"}
@@ -146,7 +146,8 @@ def test_woocommerce_amounts_are_kept_through_fees_and_rounding():
     fees = [{"total": "2.00"}, {"total": "-1.00"}]
     order = from_woocommerce(WOO | {"fee_lines": fees, "total": "29.81"}, "web")
     assert (order.lines[0].unit_price, order.lines[0].discount) == (Decimal("8.333333"), 5)
-    assert (order.shipping, order.discount, order.tax) == (6, 1, Decimal("4.81"))
+    assert (order.shipping, order.discount, order.tax) == (4, 1, Decimal("4.8"))
+    assert [(c.kind, str(c.amount)) for c in order.charges] == [("fee", "2"), ("rounding", "0.01")]
     with pytest.raises(Invalid, match="stated total"):
         from_woocommerce(WOO | {"total": "29.80"}, "web")
 

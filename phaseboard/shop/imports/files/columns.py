@@ -16,6 +16,12 @@ DISCOUNTS = ("line_discount", "discount_rate", "discount_percent")
 LINE_AMOUNTS = ("unit_price", "line_total", "line_tax", "discount", *DISCOUNTS)
 NUMBERS = WHOLE_NUMBERS | {"price", *ORDER_AMOUNTS, *LINE_AMOUNTS}
 DATES = frozenset({"placed_at", "counted_at"})
+CHARGES = ("tip", "duty", "fee", "rounding")
+OPTIONAL_AMOUNTS = (*CHARGES, "shipping_discount", "shipping_tax")
+# These have a say in how the file writes numbers and dates only if --map names them.
+OPTIONAL_NUMBERS = frozenset({*OPTIONAL_AMOUNTS, "gift_card_amount"})
+OPTIONAL_DATES = frozenset({"paid_at", "due_on"})
+TAX_NAMES = tuple(f"tax_{number}_name" for number in range(1, 6))
 
 
 def squash(heading: str) -> str:
@@ -31,6 +37,8 @@ class Layout:
     names: Mapping[str, str]
     # One field of each group must be there.
     needs: Sequence[Sequence[str]]
+    # Fields that are left unread if two columns have their heading.
+    optional: frozenset[str] = frozenset()
 
     def match(self, header: Sequence[str], mapped: Mapping[str, str]) -> dict[str, int]:
         """The position of each field that the header has."""
@@ -51,7 +59,8 @@ class Layout:
         for field, usual in self.names.items():
             for name in () if field in mapped else (field.replace("_", ""), *usual.split()):
                 if name in plain and plain.index(name) not in found.values():
-                    found[field] = plain.index(name)
+                    if field not in self.optional or plain.count(name) == 1:
+                        found[field] = plain.index(name)
                     break
         return found
 
@@ -112,9 +121,38 @@ _ORDER_NAMES = {
     "ship_postal_code": _address("postalcode", "postcode", "zip") + " postalcode postcode zip",
     "ship_country": _address("country") + " country",
 }
-ORDERS = Layout(_ORDER_NAMES, [["order_id"], ["sku", "product_id"], ["quantity"]])
+_OPTIONAL_NAMES = {
+    "tax_percent": "taxrate vatrate vatpercent taxratepercent vatratepercent gstrate gstpercent "
+    "linetaxrate mwstsatz steuersatz",
+    "taxable": "lineitemtaxable",
+    "options": "lineitemoptions lineitemproperties itemoptions productoptions lineitemvariant "
+    "variations personalization personalisation",
+    "requires_shipping": "lineitemrequiresshipping",
+    "custom_item": "",
+    "tip": "tips tipamount gratuity",
+    "duty": "duties dutyamount",
+    "fee": "fees feeamount feetotal handling handlingfee surcharge",
+    "rounding": "roundoff roundingamount",
+    "shipping_discount": "shippingdiscountamount",
+    "shipping_tax": "shippingtaxamount shippingtaxtotal shippingvat",
+    "gift_card_amount": "paidbygiftcard giftcardpayment",
+    "paid_at": "paiddate datepaid paidon paymentdate",
+    "terms_days": "paymentterms terms",
+    "due_on": "paymentduedate paymentdue invoiceduedate duedate",
+    "shipping_method": "shippingmethodtitle shipmethod deliverymethod shippingservice versandart",
+    "note": "customernote deliveryinstructions deliverynotes ordernote ordernotes notes comments "
+    "comment",
+    "reference": "ponumber pono purchaseorder purchaseordernumber customerpo po customerreference "
+    "customerref yourreference yourref",
+    "ship_company": _address("company", "companyname") + " company companyname",
+    "ship_phone": _address("phone", "phonenumber") + " phone phonenumber telephone customerphone",
+    **dict.fromkeys(TAX_NAMES, ""),
+}
+OPTIONAL = frozenset(_OPTIONAL_NAMES)
+_NAMES = _ORDER_NAMES | _OPTIONAL_NAMES
+ORDERS = Layout(_NAMES, [["order_id"], ["sku", "product_id"], ["quantity"]], OPTIONAL)
 # Either of two files, where one holds the orders and the other their lines.
-ORDERS_OR_LINES = Layout(_ORDER_NAMES, [["order_id"]])
+ORDERS_OR_LINES = Layout(_NAMES, [["order_id"]], OPTIONAL)
 
 # In Shopify's export these headings mean something else than they do elsewhere.
 SHOPIFY_HEADINGS = {"order_id": "Name", "order_discount": "Discount Amount", "tax": "Taxes"}

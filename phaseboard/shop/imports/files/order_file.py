@@ -13,7 +13,8 @@ from phaseboard import Invalid
 from phaseboard.shop.imports.files import columns
 from phaseboard.shop.imports.files.formats import Content, Documents, load, parse_json
 from phaseboard.shop.imports.files.options import Options
-from phaseboard.shop.imports.files.rows import OrderRows, require_source
+from phaseboard.shop.imports.files.order_columns import require_source
+from phaseboard.shop.imports.files.rows import OrderRows
 from phaseboard.shop.imports.files.sheet import Sheet
 from phaseboard.shop.orders.model import Order
 from phaseboard.shop.storefronts import shopify, statuses, woocommerce
@@ -35,7 +36,7 @@ class OrderFile(ABC):
 
     # The ending that suits the file that `save_rejected` writes.
     suffix: str
-    # The headings that were not read.
+    # The headings that were not read, for some order or all. Complete once all have been read.
     unread_columns: list[str]
     # The shop that its ids name, if any.
     source: str | None = None
@@ -115,7 +116,7 @@ class _SheetFile(OrderFile):
         sheet.check_mapping()
         self._sheet = sheet
         self._rows = OrderRows(sheet)
-        self.unread_columns = sheet.unread()
+        self.unread_columns = self._rows.details.unread
         self._groups: dict[str, list[int]] = {}
         self._group()
         for indexes in self._groups.values():

@@ -9,21 +9,29 @@ from phaseboard import Invalid
 from phaseboard.ext.values import from_minor
 from phaseboard.shop.imports.files import cells, columns
 from phaseboard.shop.imports.files.cells import bad
+from phaseboard.shop.imports.files.details import Details, charged
+from phaseboard.shop.imports.files.order_columns import check_columns, require_currency
 from phaseboard.shop.imports.files.sheet import Record, Sheet
+from phaseboard.shop.imports.files.taxes import with_taxes
 from phaseboard.shop.orders.model import MAX_LINES, MAX_QUANTITY, MAX_TEXT_LENGTH, Address, Order
 from phaseboard.shop.orders.money import to_minor
-from phaseboard.shop.storefronts import shopify, statuses
+from phaseboard.shop.storefronts import shopify, shopify_payload, statuses
+
+# The readers of other kinds of file take `require_currency` from here.
+__all__ = ["OrderRows", "require_currency"]
 
 _LINE_FIELDS = frozenset({"sku", "product_id", "quantity", "name", *columns.LINE_AMOUNTS})
 _RARE_LINE_FIELDS = frozenset(columns.LINE_AMOUNTS) - {"unit_price"}
 _ENDINGS = {"shipped_at": "shipped", "cancelled_at": "cancelled", "test": "test"}
 _STANDING_FIELDS = frozenset({*_ENDINGS, *statuses.STATUS_FIELDS})
-_ADDRESS_FIELDS = {f"ship_{part}": part for part in Address.model_fields}
+_ADDRESS_FIELDS = {
+    field: part
+    for part in Address.model_fields
+    if (field := f"ship_{part}") not in columns.OPTIONAL
+}
 # A country alone is no address, and would hide that one is missing.
 _PLACE_FIELDS = frozenset(_ADDRESS_FIELDS) - {"ship_country"}
 _AMOUNT_FIELDS = {field: field.removeprefix("order_") for field in columns.ORDER_AMOUNTS}
-_NORTHWIND = {"orderid", "productid", "unitprice", "quantity", "discount"}
-_LIKE_A_PRICE = re.compile("pri[cxj]|pre[icz]|cost|amount|rate|each|value|net|total")
 
 
 class OrderRows:
@@ -34,9 +42,11 @@ class OrderRows:
         self.options = sheet.options
         self.is_shopify = columns.is_shopify(sheet.header)
         self._order_fields = [
-            field for field in sheet.columns if field not in {*_LINE_FIELDS, "order_id"}
+            f for f in sheet.columns if f not in {*_LINE_FIELDS, *columns.OPTIONAL, "order_id"}
         ]
-        self._check_columns()
+        check_columns(sheet)
+        self.details = Details(sheet)
+        self._has_details = not columns.OPTIONAL.isdisjoint(sheet.columns)
 
     def id(self, text: str) -> str:
         number = shopify.number(text) if self.is_shopify else cells.identifier(text)
@@ -51,12 +61,16 @@ class OrderRows:
             self._take_line_totals(records)
         head = self._head(records)
         currency = sheet.currency(head.get("currency"))
-        lines, line_tax = [], Decimal(0)
+        lines, line_records, tips, line_tax = [], [], [], Decimal(0)
         for index, record in zip(indexes, records, strict=True):
             if _LINE_FIELDS.isdisjoint(record):
                 continue
             try:
+                if self.is_shopify and (tip := self._tip(record, currency)):
+                    tips.append(shopify.tip(tip))
+                    continue
                 lines.append(self._line(record, currency))
+                line_records.append(record)
                 if "line_tax" in record:
                     line_tax += sheet.amount(record, "line_tax", currency) or 0
             except Invalid as error:
@@ -64,13 +78,41 @@ class OrderRows:
                 raise bad(place + error.message) from None
         if not lines:
             raise bad("The order has no lines.")
-        order = {"id": order_id, "currency": currency, "lines": lines}
-        whole: dict[str, Any] = order | self._details(head) | self._payment(head)
+        whole: dict[str, Any] = {"id": order_id, "currency": currency, "lines": lines}
+        whole |= self._who_and_where(head) | self._payment(head) | {"charges": tips}
         for field, name in _AMOUNT_FIELDS.items():
             if field in head:
                 whole[name] = sheet.amount(head, field, currency)
         if line_tax and not whole.get("tax"):
             whole["tax"] = line_tax
+        if self._has_details:
+            self.details.add_parcel(whole, records)
+            order = self.details.with_payment(self._with_charges(whole, head, records), records)
+        else:
+            order = statuses.first_that_adds_up(whole, self._readings(whole, head))
+        if self._has_details or "line_tax" in sheet.columns:
+            order = with_taxes(order, self.details, records, line_records)
+        return order
+
+    def _with_charges(
+        self, whole: dict[str, Any], head: dict[str, Any], records: Sequence[Record]
+    ) -> Order:
+        """A further charge counts if --map names it, or if the stated total needs it."""
+        amounts = self.details.charges(whole, records)
+        named = {field: amount for field, amount in amounts.items() if field in self.sheet.mapped}
+        ways = [(named, "tax" not in head)]
+        if amounts and "total" in whole:
+            ways += [(amounts, False), (amounts, True)]
+        orders = [whole | charged(whole, counted, more_tax=more) for counted, more in ways]
+        order = statuses.first_that_adds_up(
+            {}, [each | reading for each in orders for reading in self._readings(each, head)]
+        )
+        if len(order.charges) == len(orders[0]["charges"]):
+            for field in sorted(amounts.keys() - named.keys() - {"shipping_tax"}):
+                self.details.leave_out(field, f"The total does not count its {field}.")
+        return order
+
+    def _readings(self, whole: dict[str, Any], head: dict[str, Any]) -> list[dict[str, Any]]:
         readings: list[dict[str, Any]] = [{}]
         if "taxes_included" in head:
             readings = [{"taxes_included": cells.flag(head["taxes_included"], "taxes_included")}]
@@ -78,7 +120,14 @@ class OrderRows:
             readings.append({"taxes_included": True})
         if self.is_shopify:
             readings = [one | other for one in shopify.discounts(whole) for other in readings]
-        return statuses.first_that_adds_up(whole, readings)
+        return readings
+
+    def _tip(self, record: Record, currency: str) -> Decimal | None:
+        """Shopify exports a tip as a line."""
+        is_tip = record.get("name") == shopify_payload.TIP and "sku" not in record
+        if is_tip and not self.details.flag(record, "requires_shipping"):
+            return self.sheet.amount(record, "unit_price", currency)
+        return None
 
     def _head(self, records: Sequence[Record]) -> dict[str, Any]:
         """What the rows say of the whole order, on one of them or alike on each."""
@@ -134,7 +183,11 @@ class OrderRows:
 
     def _line(self, record: Record, currency: str) -> dict[str, Any]:
         sheet = self.sheet
-        sku = cells.sku(record)
+        line = self.details.of_line(record) if self._has_details else {}
+        if line and line["custom"] and "sku" not in record and "product_id" not in record:
+            sku = record.get("name", "The custom item")
+        else:
+            sku = line["sku"] = cells.sku(record)
         if "quantity" not in record:
             raise bad(f"{sku} has no quantity.")
         quantity = cells.whole_number(record["quantity"], "quantity", sheet.mark)
@@ -146,7 +199,7 @@ class OrderRows:
         price = sheet.amount(record, "unit_price", currency)
         if price is not None and price < 0:
             raise bad(f"{sku} has the price {price}, which is below zero.")
-        line = {"sku": sku, "quantity": quantity, "unit_price": price}
+        line["quantity"], line["unit_price"] = quantity, price
         if "name" in record:
             line["name"] = record["name"][:MAX_TEXT_LENGTH]
         if not _RARE_LINE_FIELDS.isdisjoint(record):
@@ -177,7 +230,7 @@ class OrderRows:
             raise bad(f"The line's total is {total}, but it comes to {gross - off}.")
         return price, off
 
-    def _details(self, head: dict[str, Any]) -> dict[str, Any]:
+    def _who_and_where(self, head: dict[str, Any]) -> dict[str, Any]:
         details = {"placed_at": head.get("placed_at")}
         if "customer_id" in head or "customer_name" in head or "email" in head:
             customer = cells.identifier(head.get("customer_id", "0"))
@@ -217,77 +270,6 @@ class OrderRows:
             payment["paid"] = paid is not False
         return {"payment": payment, "source_status": status}
 
-    def _check_columns(self) -> None:
-        sheet, found = self.sheet, self.sheet.columns
-        if self.is_shopify:
-            require_source(self.options.source, "Shopify")
-        if "discount" in found:
-            self._settle_discount()
-        if "discount_percent" in found and "discount_percent" not in sheet.mapped:
-            heading = sheet.heading("discount_percent")
-            if any(re.fullmatch(r"0?[.,]\d*[1-9]\d*", t) for t in sheet.column("discount_percent")):
-                raise Invalid(
-                    "ambiguous_column",
-                    f"In {heading!r}, 0.1 could be 10% or 0.1%. Say which with "
-                    f"--map 'discount_rate={heading}' or --map 'discount_percent={heading}'.",
-                )
-        if not {"unit_price", "line_total"} & found.keys() and "unit_price" not in sheet.mapped:
-            for heading in sheet.unread():
-                if _LIKE_A_PRICE.search(columns.squash(heading)):
-                    raise Invalid(
-                        "ambiguous_column",
-                        f"No column is known to be the price, but {heading!r} may be. Use --map "
-                        f"'unit_price={heading}', or --map unit_price= for the catalog's prices.",
-                    )
-        require_currency(sheet)
-        if self.options.payment is None and not found.keys() & {
-            "payment_method",
-            "financial_status",
-        }:
-            raise Invalid(
-                "missing_option",
-                "The file does not say how its orders are paid. Use --payment invoice, "
-                "or --payment prepaid if the money has been taken.",
-            )
-
-    def _settle_discount(self) -> None:
-        """A plain "Discount" of 0.15 could be 15% or 15 cents, off the line or the order."""
-        sheet = self.sheet
-        given = {text for text in sheet.column("discount") if re.search("[1-9]", text)}
-        fractions = all(re.fullmatch(r"0?[.,]\d+", text) for text in given)
-        northwind = set(map(columns.squash, sheet.header)) == _NORTHWIND or _NORTHWIND.issubset(
-            map(str.lower, sheet.header)
-        )
-        if not given:
-            del sheet.columns["discount"]
-        elif all(text.endswith("%") for text in given) or (fractions and northwind):
-            sheet.rename("discount", "discount_rate")
-        else:
-            heading = sheet.heading("discount")
-            raise Invalid(
-                "ambiguous_column",
-                f"The column {heading!r} holds {min(given)}, which can be read several ways. Use "
-                f"--map 'FIELD={heading}', where FIELD is line_discount (an amount off the line), "
-                "order_discount, discount_percent (15 is 15%) or discount_rate (0.15 is 15%).",
-            )
-
 
 def _is_of_order(heading: str, word: str = "total") -> bool:
     return "order" in heading.lower() or word in heading.lower()
-
-
-def require_currency(sheet: Sheet) -> None:
-    if "currency" not in sheet.columns and sheet.options.currency is None:
-        raise Invalid(
-            "missing_option", "The file has no currency column. Name one, as in --currency USD."
-        )
-
-
-def require_source(source: str | None, platform: str) -> str:
-    if source is None:
-        raise Invalid(
-            "missing_option",
-            f"This is a {platform} export, so name the shop with --source NAME. Keep to the name "
-            "that its webhooks use, or the same order would come in twice.",
-        )
-    return source

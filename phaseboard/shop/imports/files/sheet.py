@@ -163,6 +163,7 @@ class Sheet:
         while self.delimiter == "," and not self.header[headed - 1]:
             headed -= 1
         last_number = max(numbers, default=0)
+        numbers |= {at for field, at in self.columns.items() if field in columns.OPTIONAL_NUMBERS}
         item = self.columns.get("sku", self.columns.get("product_id", 0))
         for line, row in islice(grid.rows(), skip + 1, None):
             if self.delimiter is None:
@@ -211,8 +212,10 @@ class Sheet:
         marks: set[str] = set()
         orders: set[str] = set()
         doubts: dict[str, str] = {}
-        for line, field, text in self._cells(columns.NUMBERS | columns.DATES):
-            if field in columns.DATES:
+        dates = columns.DATES | columns.OPTIONAL_DATES.intersection(self.mapped)
+        numbers = columns.NUMBERS | columns.OPTIONAL_NUMBERS.intersection(self.mapped)
+        for line, field, text in self._cells(numbers | dates):
+            if field in dates:
                 fits = cells.date_orders(text) or set()
                 if len(fits) == 1:
                     orders |= fits
