@@ -18,6 +18,7 @@ _DETAILS = frozenset({
     "paid_at", "gift_card", "terms_days", "due_on",
     "shipping_method", "note", "reference", "company", "phone",
 })  # fmt: skip
+_IN_SALE = ("discount", "shipping", "tax")
 
 
 class _Totals(NamedTuple):
@@ -38,21 +39,23 @@ def sale_of(order: Order) -> tuple[object, ...]:
 
 
 def sale_names(order: Order) -> list[str]:
-    """What a hold for this sale may be named: with discounts on charges shown, or taken off.
+    """What a hold for this sale may be named, by how much of its discount is off the charges.
 
     The names of released holds are stored, so they must never change.
     """
     off_goods, off_charges, charges, tax = _totals(order)
-    names = []
-    for amounts in (off_goods + off_charges, charges, tax), (off_goods, charges - off_charges, tax):
-        spelled = (Decimal(f"{each.normalize():f}") or None for each in amounts)
-        names.append(f"sale:{fingerprint((order.currency, _lines(order), *spelled, order.total))}")
+    off, lines, names = off_goods + off_charges, _lines(order), []
+    for moved in (0, off_charges, min(off, charges)):
+        amounts = (
+            Decimal(f"{n.normalize():f}") or None for n in (off - moved, charges - moved, tax)
+        )
+        names.append(f"sale:{fingerprint((order.currency, lines, *amounts, order.total))}")
     return names
 
 
 def only_moved_on(known: Order, said: Order) -> bool:
     """Whether they differ in nothing but how far the order has come."""
-    may_differ: dict[str, Any] = dict.fromkeys(("source_status", "discount", "shipping"), True)
+    may_differ: dict[str, Any] = dict.fromkeys(("source_status", *_IN_SALE), True)
     if "card" not in (known.payment.method, said.payment.method):
         may_differ["payment"] = {"method", "token", "paid"}
     one, other = (o.model_dump(exclude=may_differ, exclude_defaults=True) for o in (known, said))

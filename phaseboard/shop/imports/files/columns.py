@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from phaseboard import Invalid
 
@@ -40,6 +41,14 @@ class Layout:
     # Fields that are left unread if two columns have their heading.
     optional: frozenset[str] = frozenset()
 
+    @cached_property
+    def _headings(self) -> dict[str, list[str]]:
+        return {f: [f.replace("_", ""), *usual.split()] for f, usual in self.names.items()}
+
+    @cached_property
+    def _known(self) -> set[str]:
+        return {name for names in self._headings.values() for name in names}
+
     def match(self, header: Sequence[str], mapped: Mapping[str, str]) -> dict[str, int]:
         """The position of each field that the header has."""
         if unknown := [field for field in mapped if field not in self.names]:
@@ -56,8 +65,9 @@ class Layout:
             for field, heading in mapped.items()
             if heading and squash(heading) in headings
         }
-        for field, usual in self.names.items():
-            for name in () if field in mapped else (field.replace("_", ""), *usual.split()):
+        # Most rows that are tried as the header have no known heading.
+        for field, names in () if self._known.isdisjoint(plain) else self._headings.items():
+            for name in () if field in mapped else names:
                 if name in plain and plain.index(name) not in found.values():
                     if field not in self.optional or plain.count(name) == 1:
                         found[field] = plain.index(name)
