@@ -51,6 +51,7 @@ CHANGED = [
 FILES = [
     ("plain.csv", PLAIN, OPTIONS),
     ("plain.csv", PLAIN, OPTIONS | {"source": "till"}),
+    ("abroad.csv", "Invoice,SKU,Qty,Country\nB1,MUG,1,France\n", OPTIONS),
     ("shopify.csv", SHOPIFY_EXPORT, {"source": "web"}),
     ("shops.json", json.dumps([numbered(SHOPIFY, 8), WOO]), {"source": "web"}),
 ]
@@ -92,7 +93,7 @@ def test_what_the_release_accepted_is_a_duplicate_and_a_change_is_not(release, t
         for platform, payload, change in CHANGED:
             assert hear(old, platform, payload | change) == "held"
             old.client.release(f"web-{payload['id']}")
-        eventually(lambda: len(settled(old.client) or ()) == 12)
+        eventually(lambda: len(settled(old.client) or ()) == 13)
         totals = settled(old.client)
         assert old.stop("up") == 0
 

@@ -165,7 +165,7 @@ class _Catalog:
         """Count the order's units as gone, or say which are short."""
         needs: Counter[str] = Counter()
         for line in order.lines:
-            if line.ships and line.sku in self._available:
+            if line.sku in self._available:
                 needs[line.sku] += line.quantity
         for sku, quantity in needs.items():
             if quantity > self._available[sku]:

@@ -16,7 +16,7 @@ from phaseboard.shop.orders.totals import charges_of
 _DETAILS = frozenset({
     "tax", "tax_percent", "discount_share", "options", "custom", "ships", "charges",
     "paid_at", "gift_card", "terms_days", "due_on",
-    "shipping_method", "note", "reference", "company", "phone",
+    "shipping_method", "note", "reference", "company", "phone", "country",
 })  # fmt: skip
 _IN_SALE = ("discount", "shipping", "tax")
 
@@ -74,7 +74,7 @@ def _agree(one: dict[str, Any], other: dict[str, Any]) -> bool:
         if name in ("lines", "charges"):
             same = len(one[name]) == len(other[name]) and all(map(_agree, one[name], other[name]))
         else:
-            same = name in ("payment", "ship_to") and _agree(mine or {}, theirs or {})
+            same = name in ("payment", "ship_to", "customer") and _agree(mine or {}, theirs or {})
         if not same:
             return False
     return True

@@ -55,13 +55,15 @@ def from_shopify(payload: Mapping[str, Any], shop: str) -> Order:
             ),
         },
     )
+    billed = source.billing_address
     order = {
         "id": statuses.order_id(shop, number(source.name)),
         "currency": source.currency,
         "customer": {
             "id": source.customer and source.customer.id,
-            "name": source.billing_address and source.billing_address.name,
+            "name": billed and billed.name,
             "email": source.email,
+            "country": billed.country_code if billed and not source.shipping_address else None,
         },
         "lines": [_line(line) for line in source.goods()],
         "payment": {"method": "prepaid", "paid": bool(paid)} | (_paid(source) if paid else {}),
@@ -78,6 +80,15 @@ def from_shopify(payload: Mapping[str, Any], shop: str) -> Order:
         "source_status": status,
     }
     return _itemised(statuses.first_that_adds_up(order, _readings(source, order)), source)
+
+
+def as_edited(payload: Mapping[str, Any]) -> tuple[list[int], Decimal] | None:
+    """Of an order that `from_shopify` can read: each line's quantity now, and the total now."""
+    source = shopify_payload.Order.model_validate(payload)
+    if source.current_total_price is None:
+        return None
+    now = [n.quantity if n.current_quantity is None else n.current_quantity for n in source.goods()]
+    return now, source.current_total_price
 
 
 def _line(line: shopify_payload.Line) -> Fields:

@@ -146,6 +146,7 @@ class Order(BaseModel):
     original_total_duties_set: Maybe[_MoneySet] = None
     original_total_additional_fees_set: Maybe[_MoneySet] = None
     total_price: Amount
+    current_total_price: Maybe[Amount] = None
     line_items: list[Line]
     shipping_lines: list[_Shipping] = []
     customer: _Person | None = None

@@ -123,7 +123,7 @@ def apply_news(conn: sa.Connection, outbox: Outbox, news: News, actor: str) -> E
         # The source's word is for its own amount, and a revision may come to more.
         owed = Decimal((case.amount or "Infinity").partition(" ")[0])
         if said.payment.paid and awaits_money and (len(sales) == 1 or owed <= (said.total or 0)):
-            signal_paid(outbox, case.key, actor)
+            signal_paid(outbox, case.key, actor, said.payment.paid_at)
             updated = True
         if said.payment.paid and not known.payment.paid and case.phase in GIVEN_UP:
             holds["paid_late"] = "It was paid after it had expired. Retry it, or refund it."
@@ -164,7 +164,7 @@ def _end(
 ) -> None:
     key = case.key
     if ending != "shipped":
-        mark_cancelled(conn, outbox, warehouse, row)
+        mark_cancelled(conn, outbox, warehouse, row, actor)
         outbox.cancel(key, actor)
         return
     if row.released or case.status == "done":

@@ -23,6 +23,7 @@ from phaseboard.shop.refunds.operations import refund_order
 from phaseboard.shop.refunds.requests import Refund
 from phaseboard.shop.storefronts import shopify, woocommerce
 from phaseboard.shop.storefronts.comparing import fingerprint
+from phaseboard.shop.storefronts.edits import EDIT, REFUND, Edit, follow_edit
 from phaseboard.shop.storefronts.statuses import as_invalid_order, order_id
 from phaseboard.shop.storefronts.tables import SourceOrderRow, source_orders
 from phaseboard.shop.storefronts.updates import (
@@ -55,6 +56,7 @@ class Delivery:
     updated_at: datetime | None = None
     refunds: dict[str, str] = field(default_factory=dict)  # "amount currency" by id
     deleted: bool = False
+    edit: Edit | None = None
 
 
 class _Item(BaseModel):
@@ -102,10 +104,13 @@ def from_shopify(shop: str, topic: str, payload: Payload) -> Delivery | None:
     if edits := [
         item for item in head.line_items if item.current_quantity not in (None, item.quantity)
     ]:
-        news.holds[f"edit:{fingerprint(edits)}"] = "Its lines were edited at its source."
+        news.holds[f"{EDIT}{fingerprint(edits)}"] = "Its lines were edited at its source."
         placed["line_items"] = [item | {"current_quantity": None} for item in placed["line_items"]]
     _read(news, lambda: shopify.from_shopify(placed, shop))
-    return Delivery(head.id, news, head.updated_at, _shopify_refunds(refunds))
+    delivery = Delivery(head.id, news, head.updated_at, _shopify_refunds(refunds))
+    if edits and news.order and (current := shopify.as_edited(payload)):
+        delivery.edit = Edit(news.order, *current)
+    return delivery
 
 
 def from_woocommerce(shop: str, topic: str, payload: Payload) -> Delivery | None:
@@ -129,14 +134,18 @@ async def receive(engine: Engine, shop: str, delivery: Delivery) -> str:
     caller = Caller(f"shop:{shop}", "submitter")
     await engine.catch_up()
     outcome, known_as, refunds = await engine.write(_receive, engine, shop, delivery, caller.name)
+    # Once money has gone back there, a revision would credit it a second time.
+    refunded = any(Decimal(each.partition(" ")[0]) for each in refunds.values())
+    if outcome == "held" and delivery.edit and not refunded:
+        outcome = "updated" if await follow_edit(engine, caller, delivery.edit) else outcome
     if outcome == "held":
         log.warning("order_held", order=known_as)
     found = (
         await engine.cases(ORDER.name, [known_as], SETTLE_SECONDS) if known_as and refunds else ()
     )
     for order in filter(None, map(readable, found)):
-        for id, refunded in refunds.items():
-            amount, _, currency = refunded.partition(" ")
+        for id, stated in refunds.items():
+            amount, _, currency = stated.partition(" ")
             # It is only written down. No card is ever refunded on a webhook's word.
             if Decimal(amount) and currency == order.currency and order.payment.method != "card":
                 # Cancelled, or not yet paid for. The order's next webhook tries again.
@@ -176,7 +185,7 @@ def _receive(
                 accepted = outbox.accept([submission(engine, order, actor)]) == ["accepted"]
         news.deleted = row.deleted
         news.holds = news.holds | {
-            f"refund:{id}": f"It was refunded {amount.strip()} at its source."
+            f"{REFUND}{id}": f"It was refunded {amount.strip()} at its source."
             for id, amount in row.refunds.items()
         }
         outcome = apply_news(conn, outbox, news, actor)

@@ -261,22 +261,22 @@ class Life:
             self.steps += 1
             self.refund_amount(self.model.held())
             self.check()
-        rows = self.rows("payments")
-        money = [name for name in COLUMNS if name != "discount"]
-        assert [sum(self.minor(row[name]) for row in rows) for name in money] == [0] * len(money)
-        if self.minor(self.shop.detail(self.id)["total"]):
+        if self.minor(self.shop.detail(self.id)["total"]):  # or there was nothing to credit
+            rows = self.rows("payments")
+            assert not any(sum(self.minor(row[name]) for row in rows) for name in COLUMNS)
             assert self.check_lines() == {}
 
 
-def closed_exports(shop):
-    """Each export of the books, of each month that is closed, as its bytes."""
+def closed_exports(shop, known):
+    """Each export of the books, as its bytes, for the `known` months and all that are closed."""
     shop.board.settle()
+    closed = {each["month"] for each in shop.client.months() if each["state"] == "closed"}
     found = {}
-    for each in shop.client.months():
-        first = date.fromisoformat(f"{each['month']}-01")
+    for month in closed | {month for month, _ in known}:
+        first = date.fromisoformat(f"{month}-01")
         days = {"since": first, "until": (first + timedelta(31)).replace(day=1) - timedelta(1)}
-        for kind in ("payments", "lines", "tax") if each["state"] == "closed" else ():
-            found[each["month"], kind] = b"".join(shop.client.export(kind, **days))
+        for kind in ("payments", "lines", "tax"):
+            found[month, kind] = b"".join(shop.client.export(kind, **days))
     return found
 
 
@@ -295,8 +295,8 @@ def test_money_is_right_whatever_happens_to_an_order(open_shop, request, seed):
         shop.advance(days=rng.choice([0, 1, 12]))
         if rng.random() < 0.3:
             shop.client.close_month(rng.choice(shop.client.months()[1:])["month"])
-        closed = closed_exports(shop) | closed
+        closed = closed_exports(shop, ()) | closed
     assert shop.client.reconcile() == []
     for life in lives:
         life.credit_everything()
-    assert closed and closed.items() <= closed_exports(shop).items()
+    assert closed and closed.items() <= closed_exports(shop, closed).items()

@@ -13,6 +13,7 @@ from phaseboard.contracts.errors import Invalid
 from phaseboard.shop.imports.files import Options, cells, formats, read_orders
 from phaseboard.shop.orders.model import Payment
 
+FROM_FRANCE = {"id": None, "name": None, "email": None, "country": "France"}
 HEAD = "order_id,sku,quantity,unit_price"
 CLEAN = f"{HEAD},name\n1,MUG,2,12.50,Café\n2,007,1200,3.10,Größe\n1,CAP,1,1250.00,£ cap\n"
 GERMAN = (
@@ -231,7 +232,7 @@ def test_a_bad_row_rejects_its_whole_order_and_no_other(read_entries, extra, row
         ("status", "Canceled", "", {"source_status": "cancelled"}),
         ("status", "On hold", "", {"payment": Payment(method="prepaid", paid=False).model_dump()}),
         ("test", "TRUE", "true", {"source_status": "test"}),
-        ("country", "France", "France", {"ship_to": None}),
+        ("country", "France", "France", {"ship_to": None, "customer": FROM_FRANCE}),
         ("customer_id", "NaN", "", {"customer": None}),
     ],
 )

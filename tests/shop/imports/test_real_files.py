@@ -37,7 +37,7 @@ def test_a_wholesalers_day_adds_up(shared_data, tmp_path, day, valid, invalid, l
     assert sum(len(order.lines) for order in orders) == lines
     assert sum(draft.on_hand for draft in drafts) == units
     assert sum(price(order, products).total_minor for order in orders) == pence
-    assert all(order.customer.id.isdigit() for order in orders if order.customer)
+    assert all((order.customer.id or "0").isdigit() for order in orders if order.customer)
     for entry in entries:
         assert ("credit note" in (entry.reason or "")) == entry.id.startswith("C")
 

@@ -228,3 +228,23 @@ def test_other_news_is_followed_or_held(shop):
     shop.client.ship("web-5", id="1", lines=lines(MUG=1))
     echo = shopify(5, minute=2, fulfillment_status="partial")
     assert shop.hear("shopify", "orders/partially_fulfilled", echo) == "duplicate"
+
+
+def test_units_taken_off_in_shopify_keep_their_share_of_the_discount(shop):
+    shop.stock_up(MUG=9)
+    mugs = {"id": 1, "sku": "MUG", "quantity": 3, "price": "48.00"}
+    sold = {"line_items": [mugs], "total_discounts": "28.80", "total_price": "115.20"}
+
+    def edit(number, minute, left, total):
+        now = {"line_items": [mugs | {"current_quantity": left}], "current_total_price": total}
+        return shop.hear("shopify", "orders/updated", shopify(number, minute=minute, **sold | now))
+
+    for number in 1, 2:
+        shop.hear("shopify", "orders/create", shopify(number, **sold))
+    for minute, left, total in (1, 2, "76.80"), (2, 1, "38.40"):
+        shop.board.settle()
+        assert [edit(1, minute, left, total) for _ in range(2)] == ["updated", "duplicate"]
+    assert edit(2, 1, 1, "40.00") == "held"
+    assert shop.detail("web-1-e2")["total"] == "38.40"
+    assert [pick["id"] for pick in shop.client.picks() if not pick["holds"]] == ["web-1-e2"]
+    assert shop.stock() == (9, 4)

@@ -11,8 +11,8 @@ from phaseboard import Invalid
 from phaseboard.shop.imports.files import cells, columns
 from phaseboard.shop.imports.files.formats import load, write_csv
 from phaseboard.shop.imports.files.options import Options
+from phaseboard.shop.imports.files.order_columns import require_currency
 from phaseboard.shop.imports.files.order_file import Entry
-from phaseboard.shop.imports.files.rows import require_currency
 from phaseboard.shop.imports.files.sheet import Record, Sheet, as_text
 from phaseboard.shop.orders.model import MAX_TEXT_LENGTH, Product, normal_sku
 from phaseboard.shop.storefronts.statuses import as_invalid_order

@@ -10,15 +10,12 @@ from phaseboard.ext.values import from_minor
 from phaseboard.shop.imports.files import cells, columns
 from phaseboard.shop.imports.files.cells import bad
 from phaseboard.shop.imports.files.details import Details, charged
-from phaseboard.shop.imports.files.order_columns import check_columns, require_currency
+from phaseboard.shop.imports.files.order_columns import check_columns
 from phaseboard.shop.imports.files.sheet import Record, Sheet
 from phaseboard.shop.imports.files.taxes import with_taxes
 from phaseboard.shop.orders.model import MAX_LINES, MAX_QUANTITY, MAX_TEXT_LENGTH, Address, Order
 from phaseboard.shop.orders.money import to_minor
 from phaseboard.shop.storefronts import shopify, shopify_payload, statuses
-
-# The readers of other kinds of file take `require_currency` from here.
-__all__ = ["OrderRows", "require_currency"]
 
 _LINE_FIELDS = frozenset({"sku", "product_id", "quantity", "name", *columns.LINE_AMOUNTS})
 _RARE_LINE_FIELDS = frozenset(columns.LINE_AMOUNTS) - {"unit_price"}
@@ -231,7 +228,7 @@ class OrderRows:
         return price, off
 
     def _who_and_where(self, head: dict[str, Any]) -> dict[str, Any]:
-        details = {"placed_at": head.get("placed_at")}
+        details: dict[str, Any] = {"placed_at": head.get("placed_at")}
         if "customer_id" in head or "customer_name" in head or "email" in head:
             customer = cells.identifier(head.get("customer_id", "0"))
             details["customer"] = {
@@ -241,6 +238,8 @@ class OrderRows:
             }
         if not _PLACE_FIELDS.isdisjoint(head):
             details["ship_to"] = {part: head.get(field) for field, part in _ADDRESS_FIELDS.items()}
+        elif "ship_country" in head:
+            details["customer"] = details.get("customer", {}) | {"country": head["ship_country"]}
         return details
 
     def _payment(self, head: dict[str, Any]) -> dict[str, Any]:
