@@ -25,6 +25,10 @@ class ShipTo(TypedDict, total=False):
 class PickLine(NamedGoods):
     """What is left to ship of one line, under the line's own name if it has one."""
 
+    options: dict[str, str]
+    # None for a custom line.
+    catalog_name: str | None
+
 
 class Shipment(TypedDict):
     """Goods that have left the warehouse."""
@@ -42,10 +46,16 @@ class DatedShipment(Shipment):
 
 
 class ShipmentOutcome(TypedDict):
-    """What became of one of a batch of shipments."""
+    """What became of one of a batch of labels.
+
+    "updated": a shipment without tracking gained it. "voided": its shipment lost it. "skipped":
+    it is voided and on no shipment, or its order is erased. `replaced_by` names the revision
+    that stood in for the order.
+    """
 
     order_id: str
-    outcome: Literal["recorded", "duplicate", "refused"]
+    outcome: Literal["recorded", "updated", "voided", "duplicate", "skipped", "refused"]
+    replaced_by: NotRequired[str]
     error: NotRequired[Reason]
 
 
@@ -74,8 +84,11 @@ class Pick(TypedDict):
 
     id: str
     dispatch_date: str
-    lines: list[NamedGoods]
+    lines: list[PickLine]
     ship_to: ShipTo | None
+    shipping_method: str | None
+    note: str | None
+    reference: str | None
     missing_address: bool
     partly_shipped: bool
     possibly_shipped: bool

@@ -6,6 +6,7 @@ from datetime import timedelta
 from phaseboard.ext.cases import Eraser
 from phaseboard.ext.jobs import JobKind, JobOverviewKey, WebhookEvent
 from phaseboard.shop.books.job import RECONCILE, latest
+from phaseboard.shop.fulfillment.erasure import TrackingEraser
 from phaseboard.shop.imports.erasure import UploadEraser
 from phaseboard.shop.imports.uploads import IMPORT
 from phaseboard.shop.settings import ShopSettings
@@ -19,6 +20,12 @@ EVENTS = (
         personal=["tracking"],
         id_as="shipment_id",
     ),
+    WebhookEvent(
+        "order",
+        "tracking_corrected",
+        fields=["shipment_id", "carrier", "tracking"],
+        personal=["shipment_id", "tracking"],
+    ),
     WebhookEvent("order", "needs_customer", fields=["payment_id"]),
     WebhookEvent("order", "refund_reported", fields=_REFUND),
     WebhookEvent("order", "refund_failed", fields=_REFUND),
@@ -30,4 +37,5 @@ def parts(settings: ShopSettings) -> list[JobKind | JobOverviewKey | WebhookEven
     hours = settings.reconcile_hours
     every = max(timedelta(hours=hours), timedelta(seconds=1)) if hours else None
     reconcile = replace(RECONCILE, every=every)
-    return [IMPORT, UploadEraser(), reconcile, JobOverviewKey("reconciliation", latest), *EVENTS]
+    erasers = [UploadEraser(), TrackingEraser()]
+    return [IMPORT, *erasers, reconcile, JobOverviewKey("reconciliation", latest), *EVENTS]

@@ -1,6 +1,6 @@
 """What the commands of several features share: options, and lines and addresses as text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -38,4 +38,7 @@ def describe_lines(lines: Iterable[Goods]) -> str:
 
 
 def describe_address(address: ShipTo | None) -> str:
-    return ", ".join(map(str, (address or {}).values()))
+    """In the order of a label, whatever the order in which its parts were given."""
+    parts: Mapping[str, object] = address or {}
+    shown = (part for part in ShipTo.__annotations__ if parts.get(part))
+    return ", ".join(f"{'phone ' * (part == 'phone')}{parts[part]}" for part in shown)

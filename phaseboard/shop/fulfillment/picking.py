@@ -1,23 +1,26 @@
 """What the warehouse should pick, and what it must leave alone."""
 
-from collections import Counter
+from collections.abc import Sequence
 
 import msgspec
 import sqlalchemy as sa
 from msgspec.structs import replace
 
 from phaseboard import Case, Conflict, Forbidden
-from phaseboard.client import HeldOrders, NamedGoods, Pick, Picks, Reason, ShipTo
-from phaseboard.ext.cases import Outbox, cases
+from phaseboard.client import HeldOrders, Pick, PickLine, Picks, Reason, ReleaseOutcome, ShipTo
+from phaseboard.ext.cases import Outbox, cases, reason_answer
 from phaseboard.ext.sql import existing, load, page_by_key
+from phaseboard.shop.fulfillment.pick_lines import lines_left, totals_of
 from phaseboard.shop.inventory.catalog import product_names
 from phaseboard.shop.inventory.ledger import Warehouse
-from phaseboard.shop.inventory.units import Units
 from phaseboard.shop.orders.details import address_of, readable
-from phaseboard.shop.orders.model import Order
+from phaseboard.shop.orders.model import Line, Order
 from phaseboard.shop.orders.register import order_key
 from phaseboard.shop.orders.tables import CANCELLING, POSSIBLY_SHIPPED, OrderRow, orders
 from phaseboard.shop.orders.workflow import Validated
+
+# Releasing this hold calls off a pending revision, so it is never done in bulk.
+REVISING = "revising"
 
 
 class _Held(msgspec.Struct):
@@ -30,27 +33,30 @@ def pick_list(conn: sa.Connection, found: list[Case[Order]], next_cursor: str | 
     rows = {row.id: row for row in load(conn, OrderRow, orders.c.id, [case.id for case in found])}
     names = product_names(conn, {sku for row in rows.values() for sku in row.remaining()})
     picks: list[Pick] = []
-    totals = Counter[str]()
     for case in found:
         row = rows[case.id]
-        if case.current_phase != "fulfillment" or row.cancelled or not (left := row.remaining()):
+        if case.current_phase != "fulfillment" or row.cancelled or not row.remaining():
             continue
-        address = address_of(readable(case), row)
+        order = readable(case)
+        if not (lines := _lines(order, row, names)):
+            continue
+        address = address_of(order, row)
         picks.append(
             {
                 "id": case.id,
                 "dispatch_date": str(case.result(Validated).dispatch_date),
-                "lines": _named(left, names),
+                "lines": lines,
                 "ship_to": address,
+                "shipping_method": order.shipping_method if order else None,
+                "note": order.note if order else None,
+                "reference": order.reference if order else None,
                 "missing_address": not (address and _is_complete(address)),
                 "partly_shipped": row.shipped is not None,
                 "possibly_shipped": row.has_hold(POSSIBLY_SHIPPED),
                 "holds": row.hold_reasons(),
             }
         )
-        if not row.holds:
-            totals.update(left)
-    return {"orders": picks, "totals": _named(totals, names), "next": next_cursor}
+    return {"orders": picks, "totals": totals_of(picks), "next": next_cursor}
 
 
 def list_holds(conn: sa.Connection, cursor: str | None = None, limit: int = 100) -> HeldOrders:
@@ -67,20 +73,71 @@ def release_holds(
     conn: sa.Connection, outbox: Outbox, order_id: str, actor: str, any_kind: bool = True
 ) -> list[Reason]:
     """Let the order ship as it stands. The same news from its source will not hold it again."""
-    warehouse, key = Warehouse(conn, outbox, [order_id]), order_key(order_id)
-    order = warehouse.orders.get(order_id)
-    if not (order and order.holds):
-        raise Conflict("not_on_hold", f"Order {order_id} is not on hold.")
-    if not any_kind and order.holds.keys() != {POSSIBLY_SHIPPED}:
+    warehouse = Warehouse(conn, outbox, [order_id])
+    released = _release(warehouse, order_id, any_kind)
+    _save_releases(conn, outbox, warehouse, {order_id: released}, actor)
+    return released
+
+
+def release_many(
+    conn: sa.Connection,
+    outbox: Outbox,
+    order_ids: Sequence[str],
+    code: str | None,
+    actor: str,
+    any_kind: bool,
+) -> list[ReleaseOutcome]:
+    """With a `code`, only such holds are taken off. One refusal holds up no other order."""
+    warehouse = Warehouse(conn, outbox, order_ids)
+    outcomes: dict[str, ReleaseOutcome] = {}
+    for order_id in dict.fromkeys(order_ids):
+        outcome = outcomes[order_id] = ReleaseOutcome(id=order_id, released=[])
+        try:
+            outcome["released"] = _release(warehouse, order_id, any_kind, code, in_bulk=True)
+        except (Conflict, Forbidden) as refusal:
+            outcome["error"] = reason_answer(refusal)
+    released = {id: each["released"] for id, each in outcomes.items() if each["released"]}
+    _save_releases(conn, outbox, warehouse, released, actor)
+    return [outcomes[order_id] for order_id in order_ids]
+
+
+def _release(
+    warehouse: Warehouse,
+    order_id: str,
+    any_kind: bool,
+    code: str | None = None,
+    in_bulk: bool = False,
+) -> list[Reason]:
+    order = warehouse.order(order_id, 1)
+    holds = {name: why for name, why in (order.holds or {}).items() if code in (None, why["code"])}
+    if not holds:
+        how = f" as {code}" if code else ""
+        raise Conflict("not_on_hold", f"Order {order_id} is not on hold{how}.")
+    if not any_kind and holds.keys() != {POSSIBLY_SHIPPED}:
         raise Forbidden("forbidden", "Releasing this hold needs the role submitter or approver.")
-    if CANCELLING in order.holds:
+    if CANCELLING in holds:
         raise Conflict(CANCELLING, f"The rest of order {order_id} is being cancelled.")
-    lifted = {*order.holds, *(order.lifted or ())} - {POSSIBLY_SHIPPED}
-    warehouse.lift(replace(order, lifted=sorted(lifted)), order.holds)
+    if in_bulk and any(why["code"] == REVISING for why in holds.values()):
+        message = f"Order {order_id} is being revised. To call that off, release it by itself."
+        raise Conflict(REVISING, message)
+    lifted = {*holds, *(order.lifted or ())} - {POSSIBLY_SHIPPED}
+    warehouse.lift(replace(order, lifted=sorted(lifted)), holds)
+    return list(holds.values())
+
+
+def _save_releases(
+    conn: sa.Connection,
+    outbox: Outbox,
+    warehouse: Warehouse,
+    released: dict[str, list[Reason]],
+    actor: str,
+) -> None:
     warehouse.save()
-    event = {"type": "holds_released", "order": order_id, "holds": order.hold_reasons()}
-    outbox.wake(key if existing(conn, cases.c.key, [key]) else "", actor, event)
-    return order.hold_reasons()
+    # An order that could not be taken in is held, and has no case.
+    known = existing(conn, cases.c.key, map(order_key, released))
+    for order_id, holds in released.items():
+        key, event = order_key(order_id), {"type": "holds_released", "order": order_id}
+        outbox.wake(key if key in known else "", actor, {**event, "holds": holds})
 
 
 def mark_possibly_shipped(conn: sa.Connection, outbox: Outbox, order_ids: list[str]) -> int:
@@ -100,5 +157,9 @@ def _is_complete(address: ShipTo) -> bool:
     return bool(address.get("line1") and (address.get("city") or address.get("postal_code")))
 
 
-def _named(units: Units, names: dict[str, str]) -> list[NamedGoods]:
-    return [{"sku": sku, "name": names[sku], "quantity": units[sku]} for sku in sorted(units)]
+def _lines(order: Order | None, row: OrderRow, names: dict[str, str]) -> list[PickLine]:
+    """Of an order that cannot be read, the ledger still knows the SKUs."""
+    if order:
+        return lines_left(order.lines, row.shipped or {}, names)
+    left = [Line.model_construct(sku=sku, quantity=n) for sku, n in row.remaining().items()]
+    return lines_left(left, {}, names)

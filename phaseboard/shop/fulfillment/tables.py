@@ -14,7 +14,11 @@ shipments = table(
     column("carrier", sa.Text, nullable=True),
     column("tracking", sa.Text, nullable=True),
     column("lines", sa.JSON),
+    column("former_tracking", sa.JSON, nullable=True),
 )
+
+# An old file must not put tracking numbers back on these.
+erased_orders = table("erased_orders", column("id", Key, primary_key=True))
 
 
 class ShipmentRow(msgspec.Struct, gc=False):
@@ -24,3 +28,5 @@ class ShipmentRow(msgspec.Struct, gc=False):
     carrier: str | None
     tracking: str | None
     lines: Units
+    # What corrections have replaced, so that a file which still has such a number is a repeat.
+    former_tracking: list[str] | None = None
