@@ -29,6 +29,8 @@ EVENTS = (
     WebhookEvent("order", "needs_customer", fields=["payment_id"]),
     WebhookEvent("order", "refund_reported", fields=_REFUND),
     WebhookEvent("order", "refund_failed", fields=_REFUND),
+    WebhookEvent("order", "dispute", fields=["state", "amount", "currency", "payment_id"]),
+    WebhookEvent("order", "payment_received", fields=["amount", "currency"], id_as="payment_id"),
     WebhookEvent(None, "reconciliation_failed", fields=["count"]),
 )
 

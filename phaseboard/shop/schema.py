@@ -9,6 +9,7 @@ from phaseboard.shop.fulfillment.restoring import hold_open_orders
 from phaseboard.shop.migrations import books
 from phaseboard.shop.migrations.first_tables import create_tables
 from phaseboard.shop.migrations.provider import follow_provider
+from phaseboard.shop.migrations.tracking import correct_tracking
 
 if TYPE_CHECKING:
     from alembic.operations import Operations
@@ -19,7 +20,7 @@ def shop_schema(zone: ZoneInfo) -> Schema:
     def keep_books(op: "Operations") -> None:
         books.keep_books(zone, op)
 
-    return Schema("shop", [create_tables, follow_provider, keep_books])
+    return Schema("shop", [create_tables, follow_provider, correct_tracking, keep_books])
 
 
 def parts(zone: ZoneInfo) -> list[Schema | RestoreHook]:

@@ -25,12 +25,14 @@ ROUTES = {
         GET /v1/workflows/{}/cases   GET /v1/workflows/{}/cases/{}   GET /v1/workflows/{}/summary
         GET /v1/workflows/{}/cases/{}/events   GET /v1/jobs   GET /v1/controls   GET /metrics
         GET /   GET /board/{}   GET /search   GET /cases/{}   GET /cases/{}/{}   GET /needs
-        GET /controls   GET /shipping   GET /stock   GET /export   GET /v1/discrepancies""",
+        GET /controls   GET /shipping   GET /stock   GET /export   GET /v1/discrepancies
+        GET /v1/months   GET /books   GET /v1/receivables   GET /v1/receivables/summary
+        GET /invoices""",
     "submitter admin": """
         POST /v1/orders   POST /v1/orders/batch   POST /v1/orders/reports
         POST /v1/orders/{}/revisions   POST /v1/drafts   POST /v1/questions
         POST /v1/workflows/{}/cases   POST /v1/workflows/{}/cases/batch
-        POST /cases/order/{}/revise
+        POST /v1/orders/{}/revisions/preview   POST /cases/order/{}/revise
         POST /v1/imports   GET /v1/imports   GET /v1/imports/{}   POST /v1/imports/{}/confirm
         GET /v1/imports/{}/rejected
         GET /new-order   POST /new-order   GET /imports   POST /imports   GET /imports/{}
@@ -38,21 +40,24 @@ ROUTES = {
     "submitter approver admin": """
         POST /v1/orders/{}/cancel   POST /v1/orders/{}/retry   POST /v1/orders/retry
         PUT /v1/orders/{}/address   POST /v1/orders/{}/paid   POST /v1/orders/{}/refunds
-        POST /v1/orders/{}/cancel-rest
+        POST /v1/orders/{}/cancel-rest   POST /v1/orders/{}/dismiss   POST /v1/orders/{}/payments
+        POST /cases/order/{}/dismiss   POST /cases/order/{}/payment
         POST /v1/workflows/{}/cases/{}/cancel   POST /v1/workflows/{}/cases/{}/retry
         POST /v1/workflows/{}/cases/{}/signals
         POST /steer/{}   POST /cases/order/{}/address   POST /cases/order/{}/paid
         POST /cases/order/{}/refund   POST /cases/order/{}/rest   POST /retry-all""",
     "submitter approver warehouse admin": """
-        POST /v1/orders/{}/release   POST /v1/orders/{}/returns
-        POST /cases/order/{}/release   POST /cases/order/{}/return""",
+        POST /v1/orders/{}/release   POST /v1/orders/{}/returns   POST /v1/holds/release
+        POST /cases/order/{}/release   POST /cases/order/{}/return   POST /holds/release""",
     "warehouse admin": """
         POST /v1/orders/{}/shipments   POST /v1/receipts   POST /v1/stock/{}/adjustments
-        POST /v1/stock/{}/counts
+        POST /v1/stock/{}/counts   POST /v1/shipments/batch   POST /v1/orders/{}/tracking
+        POST /cases/order/{}/tracking
         POST /cases/order/{}/ship   POST /stock/receive   POST /stock/count""",
     "approver admin": """
         POST /v1/approvals/{}   POST /approvals/{}   POST /v1/discrepancies/{}/dismiss
-        POST /v1/orders/{}/resolve   POST /v1/orders/{}/end
+        POST /v1/orders/{}/resolve   POST /v1/orders/{}/end   POST /v1/months/{}/close
+        POST /books/close
         POST /v1/workflows/{}/cases/{}/resolve   POST /v1/workflows/{}/cases/{}/end
         POST /calls/resolve   POST /calls/retry   POST /calls/end   POST /discrepancies/dismiss""",
     "admin": """

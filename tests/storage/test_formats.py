@@ -31,7 +31,7 @@ RELEASED_TABLES = {
     "products", "customers", "orders", "backorders", "credit_notes", "source_orders", "movements",
     "shipments", "payments", "sandbox_payments", "provider_events", "file_chunks",
 }  # fmt: skip
-SHOP_TABLES = RELEASED_TABLES | {"book_entries", "book_calendar", "book_months"}
+SHOP_TABLES = RELEASED_TABLES | {"book_entries", "book_calendar", "book_months", "erased_orders"}
 _POSTGRES_SHAPE = """
 SELECT relname, concat_ws(' ', rank() OVER (PARTITION BY t.oid ORDER BY attnum), attname,
     format_type(atttypid, atttypmod), attnotnull,

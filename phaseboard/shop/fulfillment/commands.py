@@ -21,7 +21,7 @@ from phaseboard.ext.commands import (
 )
 from phaseboard.shop.fulfillment.importing import ShipmentImport
 from phaseboard.shop.fulfillment.pick_lines import totals_of
-from phaseboard.shop.imports import commands as imports
+from phaseboard.shop.imports import console
 from phaseboard.shop.imports.files.shipments import read_shipments
 from phaseboard.shop.options import Id, Limit, Lines, describe_address, describe_lines, parse_lines
 
@@ -97,33 +97,32 @@ def ship(
 
 
 def import_shipments(
-    file: imports.File,
-    source: imports.Source = None,
+    file: console.File,
+    source: console.Source = None,
     carrier: Annotated[str | None, Option(metavar="NAME", help="For rows that state none.")] = None,
-    dry_run: imports.DryRun = False,
-    rejects: imports.Rejects = None,
-    columns: imports.Map = None,
-    decimal: imports.Mark = None,
-    sheet: imports.Sheet = None,
-    encoding: imports.Encoding = None,
+    dry_run: console.DryRun = False,
+    rejects: console.Rejects = None,
+    columns: console.Map = None,
+    decimal: console.Mark = None,
+    sheet: console.Sheet = None,
+    encoding: console.Encoding = None,
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
     """Columns: order, carrier and tracking, and optionally sku and quantity, or their usual other
     names. A label without lines ships all that remains of its order.
     """
-    options = imports._options(locals() | {"timezone": "UTC"})  # No date is read.
-    imports._check_new(rejects)
+    options = console.reader_options(locals() | {"timezone": "UTC"})  # No date is read.
+    console.require_new(rejects)
     read = read_shipments(file, options)
     with (
-        connect(data, retry_seconds=imports.RETRY_SECONDS) as client,
-        imports._resumable(),
+        connect(data, retry_seconds=console.RETRY_SECONDS) as client,
+        console.resumable(),
         progress_bar() as bar,
     ):
         report = ShipmentImport(client, read, options.source, carrier, dry_run).run(bar)
-    if read.encoding:
-        warn(f"Read as {read.encoding}.")
-    imports._mention(read.unread_columns)
+    console.mention_encoding(read.encoding)
+    console.mention_unread(read.unread_columns)
     if as_json:
         counts = {name: report.outcomes[name] for name in _LABEL_OUTCOMES}
         counts["duplicates"] = counts.pop("duplicate")
@@ -131,11 +130,11 @@ def import_shipments(
         problems = {name: list(map(asdict, found)) for name, found in listed.items()}
         say_json({**counts, **problems, "encoding": read.encoding})
     else:
-        imports._list("Rejected", "ORDER", report.rejected)
-        imports._list("Worth a look", "ORDER", report.notes)
+        console.list_problems("Rejected", "ORDER", report.rejected)
+        console.list_problems("Worth a look", "ORDER", report.notes)
         counts = {words: report.outcomes[name] for name, words in _LABEL_OUTCOMES.items()}
         counts["rejected"] = len(report.rejected)
-        imports._sum_up(counted(sum(counts.values()), "label"), counts, dry_run)
+        console.sum_up(counted(sum(counts.values()), "label"), counts, dry_run)
     if report.unknown and not source:
         warn("If these orders came from a web shop, name it with --source.")
     if rejects and report.rejected:

@@ -2,8 +2,8 @@
 
 from phaseboard.client import HeldOrder
 from phaseboard.ext.pages import Visit
-from phaseboard.shop.fulfillment import picking
+from phaseboard.shop.fulfillment import holds
 
 
 async def held_orders(visit: Visit) -> list[HeldOrder]:
-    return (await visit.engine.read(picking.list_holds))["orders"]
+    return (await visit.engine.read(holds.list_holds))["orders"]

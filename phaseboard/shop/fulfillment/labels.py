@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from contextlib import suppress
+from functools import partial
 from typing import Literal
 
 import sqlalchemy as sa
@@ -28,6 +28,7 @@ from phaseboard.shop.inventory.units import Parcels, Units, add_up, units_in
 from phaseboard.shop.orders.model import Id, Order, Text
 from phaseboard.shop.orders.tables import OrderRow, orders
 from phaseboard.shop.orders.workflow import ORDER
+from phaseboard.shop.rehearsing import rehearse
 
 
 class Label(BaseModel):
@@ -42,10 +43,6 @@ class Label(BaseModel):
 
 # Each label with its outcome, which is filled in.
 _Work = list[tuple[Label, ShipmentOutcome]]
-
-
-class _DryRun(Exception):
-    """Rolls the transaction back."""
 
 
 async def record_labels(
@@ -72,8 +69,8 @@ async def record_labels(
         if order_id != label.order_id:
             outcome["replaced_by"] = order_id
     async for cases in cases_in_batches(engine, ORDER.name, list(work)):
-        with suppress(_DryRun):
-            await engine.write(_record, cases, work, actor, dry_run)
+        record = partial(_record, cases=cases, work=work, actor=actor)
+        await (rehearse(engine, record) if dry_run else engine.write(record))
     return outcomes
 
 
@@ -97,7 +94,6 @@ def _record(
     cases: list[Case[Order]],
     work: dict[str, _Work],
     actor: str,
-    dry_run: bool,
 ) -> None:
     ids = [case.id for case in cases]
     warehouse = Warehouse(conn, outbox, ids)
@@ -118,8 +114,6 @@ def _record(
             announce(outbox, case, row, actor)
         added += order.added
         changed += order.changed.values()
-    if dry_run:
-        raise _DryRun
     warehouse.save()
     insert(conn, shipments, added)
     upsert(conn, shipments, changed)

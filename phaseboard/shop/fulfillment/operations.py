@@ -14,7 +14,7 @@ from phaseboard.ext.cases import (
     read_page,
 )
 from phaseboard.shop.access import HANDLE_GOODS, STAFF
-from phaseboard.shop.fulfillment import picking
+from phaseboard.shop.fulfillment import holds, picking
 from phaseboard.shop.fulfillment.labels import record_labels
 from phaseboard.shop.fulfillment.shipping import Notice, record_notice
 from phaseboard.shop.fulfillment.tracking import Correction, correct_shipment
@@ -69,14 +69,14 @@ async def correct_tracking(
 async def list_holds(
     engine: Engine, caller: Caller, cursor: str | None, limit: int
 ) -> client.HeldOrders:
-    return await engine.read(picking.list_holds, cursor, limit)
+    return await engine.read(holds.list_holds, cursor, limit)
 
 
 @operation(STAFF)
 async def release_holds(engine: Engine, caller: Caller, order_id: str) -> list[client.Reason]:
     """The warehouse may release only the hold that a restore sets, which it alone can check."""
     any_kind = MANAGE.allows(caller)
-    return await engine.write(picking.release_holds, order_id, caller.name, any_kind)
+    return await engine.write(holds.release_holds, order_id, caller.name, any_kind)
 
 
 @operation(STAFF)
@@ -87,7 +87,7 @@ async def release_orders(
 
     async def release(ids: Sequence[str]) -> list[client.ReleaseOutcome]:
         any_kind = MANAGE.allows(caller)
-        return await engine.write(picking.release_many, ids, code, caller.name, any_kind)
+        return await engine.write(holds.release_many, ids, code, caller.name, any_kind)
 
     if order_ids is not None:
         return await release(order_ids)
@@ -96,7 +96,7 @@ async def release_orders(
     outcomes: list[client.ReleaseOutcome] = []
     cursor = None
     while True:
-        page = await engine.read(picking.list_holds, cursor, RELEASE_PAGE)
+        page = await engine.read(holds.list_holds, cursor, RELEASE_PAGE)
         held = (each for each in page["orders"] if any(h["code"] == code for h in each["holds"]))
         outcomes += await release([each["id"] for each in held])
         if not (cursor := page["next"]):

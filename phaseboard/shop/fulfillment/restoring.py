@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from phaseboard.ext.cases import CaseKey, Outbox
-from phaseboard.shop.fulfillment.picking import mark_possibly_shipped
+from phaseboard.shop.fulfillment.holds import mark_possibly_shipped
 from phaseboard.shop.orders.workflow import ORDER
 
 PAGE = 1000

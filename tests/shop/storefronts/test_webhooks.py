@@ -234,6 +234,7 @@ def test_units_taken_off_in_shopify_keep_their_share_of_the_discount(shop):
     shop.stock_up(MUG=9)
     mugs = {"id": 1, "sku": "MUG", "quantity": 3, "price": "48.00"}
     sold = {"line_items": [mugs], "total_discounts": "28.80", "total_price": "115.20"}
+    sold["total_tax"] = "0.00"
 
     def edit(number, minute, left, total):
         now = {"line_items": [mugs | {"current_quantity": left}], "current_total_price": total}

@@ -200,7 +200,7 @@ def _documents(data: bytes) -> list[tuple[int, bytes]]:
     try:
         whole = msgspec.json.decode(data, type=list[msgspec.Raw] | dict[str, msgspec.Raw])
         if isinstance(whole, dict):
-            inner = whole.get("orders") or whole.get("products")
+            inner = whole.get("orders") or whole.get("products") or whole.get("shipments")
             if inner:
                 whole = msgspec.json.decode(inner, type=list[msgspec.Raw])
             else:
