@@ -10,7 +10,9 @@ from tests.support.paths import ROOT
 FIRST = ROOT / "docs" / "orders.md"
 
 
-@pytest.mark.parametrize("name", ["orders", "warehouse", "after-the-sale", "invoices", "month-end"])
+@pytest.mark.parametrize(
+    "name", ["orders", "money", "warehouse", "after-the-sale", "invoices", "month-end"]
+)
 def test_a_pages_commands_print_what_it_shows(open_shop, shop_command, tmp_path, name):
     shop, page = open_shop(), FIRST.with_stem(name)
     save_files(FIRST, tmp_path)

@@ -15,7 +15,7 @@ import sqlalchemy as sa
 
 import phaseboard
 from phaseboard.contracts.errors import Misconfigured
-from phaseboard.shop.fulfillment.picking import release_holds
+from phaseboard.shop.fulfillment.holds import release_holds
 from phaseboard.shop.schema import shop_schema
 from phaseboard.storage import app_schemas, schema
 from phaseboard.storage.database import Database
