@@ -17,10 +17,13 @@ OURS = {"Sec-Fetch-Site": "same-origin"}
 ROLES = ("viewer", "submitter", "warehouse", "approver")
 # Who besides the admin may use each page and form. Pages that are not named are for all.
 ALLOWED = {
-    r"POST /(approvals|calls|discrepancies)/.*": {"approver"},
-    r"POST (/steer/.*|/retry-all|.*/(address|paid|refund|rest))": {"submitter", "approver"},
+    r"POST /(approvals|calls|discrepancies|books)/.*": {"approver"},
+    r"POST (/steer/.*|/retry-all|.*/(address|paid|payment|dismiss|refund|rest))": {
+        "submitter",
+        "approver",
+    },
     r"POST .*/(return|release)": {"submitter", "approver", "warehouse"},
-    r"POST (.*/ship|/stock/.*)": {"warehouse"},
+    r"POST (.*/ship|.*/tracking|/stock/.*)": {"warehouse"},
     r"\w+ /(new-order|imports.*|.*/revise)": {"submitter"},
     r"\w+ /(people|webhooks|controls/).*": set(),
     r"GET .*": set(ROLES),

@@ -204,9 +204,43 @@ def test_an_order_is_revised_at_the_price_that_was_agreed(page, dashboard):
     press(page, "Add a line")
     page.keyboard.type(added)
     page.get_by_label("Units").last.fill("1")
+    press(page, "Show the new total")
+    expect(page.get_by_role("alert")).to_contain_text("charges 14.50 USD")
+    page.get_by_label("Card token").fill("ok")
+    press(page, "Show the new total")
+    expect(page.locator("#plan")).to_contain_text("18.50 USD")
+    check_with_axe(page)
+    page.get_by_label("Units").first.fill("4")
     press(page, "Replace the order")
-    said(page, f"Order {order}-R replaces")
-    assert dashboard.client.order(f"{order}-R", wait=30)["total"] == "18.50"
+    expect(page.locator("#plan")).to_contain_text("20.50 USD")
+    assert dashboard.client.order_detail(order)["replaced_by"] is None
+    press(page, "Replace the order")
+    said(page, f"Order {order}-R ")
+    eventually(lambda: dashboard.client.order(order)["current_phase"] == "cancelled")
+    assert dashboard.client.order(f"{order}-R")["payment"]["charged"] == "20.50"
+
+
+def test_an_invoice_is_paid_and_its_month_closed(page, dashboard):
+    old = {"payment": {"method": "invoice"}, "placed_at": "2020-03-10T12:00Z"}
+    order = dashboard.order(customer={"name": "Quay Gifts"}, **old)
+    visit(page, dashboard, "/invoices?customer=quay+gifts", dashboard.person("approver")[1])
+    expect(page.locator("#invoices")).to_contain_text("days late")
+    page.get_by_label(f"Amount for order {order}").fill("10")
+    press(page, "Received")
+    said(page, "15.00 USD is still owed")
+    page.get_by_role("link", name="Books").click()
+    press(page, "Close 2020-03")
+    expect(page.locator("#month-2020-03")).to_contain_text("Closed")
+    with page.expect_download() as download:
+        page.locator("#month-2020-03").get_by_role("link", name="payments").click()
+    assert f'"{order}","2020-03-' in download.value.path().read_text(encoding="utf-8")
+
+
+def test_a_failed_order_is_dismissed(page, dashboard):
+    order = dashboard.order(token="declined")
+    visit(page, dashboard, f"/cases/order/{order}", dashboard.person("submitter")[1])
+    press(page, "Dismiss")
+    said(page, "dismissed")
     eventually(lambda: dashboard.client.order(order)["current_phase"] == "cancelled")
 
 
@@ -305,6 +339,7 @@ def test_search_finds_by_id_customer_sku_and_a_workflows_own_label(page, dashboa
 def test_every_page_shows_markup_as_text_fits_a_phone_and_passes_axe(page, dashboard):
     sku = dashboard.product(MARKUP, sku=f"A{MARKUP}".upper())
     more = {"customer": {"id": MARKUP, "name": MARKUP}, "ship_to": {"line1": MARKUP}}
+    more |= {"note": MARKUP, "charges": [{"kind": "fee", "amount": 1, "name": MARKUP}]}
     visit(page, dashboard, "/webhooks")
     with Receiver() as receiver:
         page.get_by_label("URL").fill(receiver.url)
@@ -314,6 +349,7 @@ def test_every_page_shows_markup_as_text_fits_a_phone_and_passes_axe(page, dashb
         eventually(lambda: receiver.requests)
     order = dashboard.order(sku=sku, id=MARKUP, **more)
     dashboard.order(token="declined")
+    dashboard.order(payment={"method": "invoice"}, **more)
     chore = dashboard.chore(f"big {MARKUP}", id=MARKUP)
     cases = [f"/cases/order/{quote(order, safe='')}", f"/cases/chore/{quote(chore, safe='')}"]
     marked = [
@@ -324,10 +360,11 @@ def test_every_page_shows_markup_as_text_fits_a_phone_and_passes_axe(page, dashb
         "/shipping",
         "/stock",
         "/new-order",
+        "/invoices",
         "/webhooks",
     ]
     looks = [(DESKTOP, "light"), (PHONE, "dark"), (DESKTOP, "dark"), (PHONE, "light")]
-    for number, path in enumerate([*marked, "/imports", "/controls", "/people"]):
+    for number, path in enumerate([*marked, "/imports", "/books", "/controls", "/people"]):
         size, scheme = looks[number % 4]
         page.emulate_media(color_scheme=scheme)
         assert page.goto(dashboard.url + path).ok

@@ -3,6 +3,7 @@
 import gzip
 import random
 import threading
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import sqlalchemy as sa
@@ -10,6 +11,7 @@ import sqlalchemy as sa
 from phaseboard.cli import backups
 from phaseboard.contracts.errors import Error, Misconfigured
 from phaseboard.shop.imports import uploads
+from phaseboard.shop.orders.model import Order
 from phaseboard.storage.database import Database
 from tests.support.audits import another_database, back_up, restore, restored_board, settings, sql
 from tests.support.promises import Told, check_board, check_system
@@ -133,3 +135,19 @@ def test_nothing_but_an_older_backup_is_ever_overwritten(stocked_board, tmp_path
     with settings(), pytest.raises(Misconfigured, match="is no backup"):
         backups.backup(database, data=tmp_path / "data")
     assert database.read_bytes() == before
+
+
+@pytest.mark.parametrize("database_url", [None])
+def test_an_older_order_that_comes_after_a_restore_is_held_as_possibly_shipped(
+    stocked_board, tmp_path
+):
+    url = restore(back_up(stocked_board, tmp_path / "backup"), tmp_path / "data")
+    with restored_board(shop_app(), url) as again:
+
+        def sent(id, hours, **more):
+            placed_at = datetime.now(UTC) + timedelta(hours=hours)
+            return again.run(Order(**order(id, token=None), placed_at=placed_at, **more), id=id)
+
+        sent("older", -1).expect("fulfillment", waiting_on="hold")
+        sent("newer", 1).expect("confirmation")
+        sent("history", -1, source_status="shipped").expect("confirmation")

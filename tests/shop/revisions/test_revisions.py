@@ -1,9 +1,19 @@
+import json
 from decimal import Decimal
 
 import pytest
 
+from phaseboard.agents.worker import Worker
+from phaseboard.ext.cases import Caller
+from phaseboard.shop.revisions.drafting import Revision
+from phaseboard.shop.revisions.operations import revise_order
+from phaseboard.testing import crash_at_every_step
+from tests.support import shops
+from tests.support.audits import sql
+from tests.support.promises import check_board
 from tests.support.served_shop import ADDRESS, at_once, lines, refused
 
+AGENTS = ("validation", "inventory", "payment", "fulfillment")
 NEW_CARD = {"method": "card", "token": "ok"}
 
 
@@ -279,3 +289,26 @@ def test_the_command_shows_the_new_total_first(shop, shop_command):
     shown = shop_command("revise", "A", "MUG=1", "--dry-run").out
     assert shown == "The new total is 10.00 USD, and was 30.00. 20.00 goes back.\n"
     assert shop.detail("A")["replaced_by"] is None
+
+
+@pytest.mark.parametrize(("units", "money"), [(1, (2500, 1250)), (3, (3750, 0))])
+def test_only_the_difference_moves_wherever_the_agents_crash(units, money):
+    def scenario(board):
+        shops.stock_up(board)
+        shops.buy(board, "A")
+        worked = [board.wait(Worker(board.engine, name).step()) for name in AGENTS]
+        assert worked == [1] * 4  # by agents that do not crash
+        revision = Revision(id="A2", lines=lines(MUG=units), payment=NEW_CARD)
+        board.wait(revise_order(board.engine, Caller("clerk", "submitter"), "A", revision))
+        board.settle()
+        board.case("A", "order").expect("cancelled")
+        board.case("A2", "order").expect(waiting_on="shipment")
+        taken = sql(
+            board, "SELECT amount_minor, refunds FROM sandbox_payments WHERE state = 'succeeded'"
+        )
+        refunded = sum(sum(json.loads(refunds).values()) for _, refunds in taken)
+        assert (sum(amount for amount, _ in taken), refunded) == money
+        assert shops.stock(board) == (10, units)
+        check_board(board)
+
+    crash_at_every_step(lambda: shops.shop_app(shipping="warehouse"), scenario)
