@@ -1,5 +1,6 @@
 """Routing: from the table and how a turn ended, what becomes of the case. Touches no server."""
 
+import random
 from dataclasses import dataclass, field
 from datetime import timedelta
 
@@ -100,7 +101,8 @@ def after_failure(case: Case, failure: BaseException) -> Route:
     if isinstance(failure, Outage):
         outages = case.stored.outages
         case.events.append({"type": "outage", "code": code, "message": message})
-        delay_ms = OUTAGE_BACKOFF_MS[min(outages, len(OUTAGE_BACKOFF_MS) - 1)]
+        longest_ms = OUTAGE_BACKOFF_MS[min(outages, len(OUTAGE_BACKOFF_MS) - 1)]
+        delay_ms = _with_jitter(longest_ms, case, outages)
         changes.outages = outages + 1
     else:
         attempt = case.attempt
@@ -108,10 +110,16 @@ def after_failure(case: Case, failure: BaseException) -> Route:
         if attempt >= phase.attempts:
             return _leave(phase.on_error, code, message)
         first_ms = phase.backoff // timedelta(milliseconds=1)
-        delay_ms = min(first_ms * 2 ** (attempt - 1), max(first_ms, LONGEST_BACKOFF_MS))
+        longest_ms = min(first_ms * 2 ** (attempt - 1), max(first_ms, LONGEST_BACKOFF_MS))
+        delay_ms = _with_jitter(longest_ms, case, attempt)
         changes.failures = attempt
     changes.problem = reason_text(code, message)
     return Route("wait", waiting_on="retry", delay_ms=delay_ms, changes=changes)
+
+
+def _with_jitter(longest_ms: int, case: Case, tries: int) -> int:
+    """From half of it to all, so that cases that failed together do not come back together."""
+    return random.Random(f"{case.key} {tries}").randint(longest_ms // 2, longest_ms)
 
 
 def _choose(phase: Phase, result: BaseModel | None) -> Edge:
