@@ -5,11 +5,13 @@ from datetime import timedelta
 
 import pytest
 
-from phaseboard import Outage, Pace, Wait
+from phaseboard import Call, Outage, Pace, Wait, tool
+from phaseboard.ext.cases import Engine
 from phaseboard.ext.pacing import paced
 from phaseboard.tools import pacer as pacer_module
 from phaseboard.tools.pacer import Pacer
 from tests.support.servers import eventually
+from tests.support.small_app import Sum, small_app
 
 EACH_MINUTE = Pace("slow", per_second=1 / 60)
 ALONE = Pace("alone", at_once=1)
@@ -200,3 +202,24 @@ def test_other_code_waits_for_its_turn(refund_board, impatient):
     refund_board.wait(jobs())
     assert len(most) == 8
     assert max(most) <= 2
+
+
+def test_a_tool_that_joins_a_pace_with_its_call_gives_up_its_worker(open_board):
+    ran = []
+
+    @tool(idempotent=True)
+    async def pay(args: Sum, call: Call[Sum]) -> None:
+        async with paced(call.use(Engine), EACH_MINUTE, call):
+            ran.append(args.amount)
+
+    async def act(case, tools):
+        await tools.call(pay, case.input)
+        return case.input
+
+    board = open_board(small_app(pay, act=act), skip_backoff=False)
+    cases = [board.run(Sum(amount=amount)) for amount in (1, 2, 3)]
+    assert [case.waiting_on for case in cases] == [None, "pace", "pace"]
+    for expected in [1, 2], [1, 2, 3]:
+        board.advance(seconds=60)
+        assert ran == expected
+    assert not any(case.events("error") for case in cases)
