@@ -45,6 +45,10 @@ class ShopSettings(TimezoneSettings):
     stripe_key: SecretStr | None = None
     stripe_signing_secret: SecretStr | None = None
     stripe_url: str | None = None  # of a stand-in for Stripe's API
+    # The calls a second that Stripe allows this shop: in all, by default as the key's mode has it,
+    # and to each endpoint. Too high, and calls are refused. Too low, and orders wait.
+    stripe_per_second: int | None = Field(None, ge=1, le=1_000_000)
+    stripe_endpoint_per_second: int = Field(25, ge=1, le=1_000_000)
     # The secret that signs each web shop's webhooks, by the name that its order ids start with.
     shopify_secrets: Annotated[dict[str, SecretStr], from_text(_by_shop)] = Field({})
     woocommerce_secrets: Annotated[dict[str, SecretStr], from_text(_by_shop)] = Field({})
@@ -59,3 +63,7 @@ class ShopSettings(TimezoneSettings):
     model_at_once: int | None = None
     # With "auto", a draft that raises no doubt needs no person.
     drafts: Annotated[Literal["confirm", "auto"], from_text(str.lower)] = "confirm"
+
+    @property
+    def stripe_is_live(self) -> bool:
+        return bool(self.stripe_key and "_live_" in self.stripe_key.get_secret_value())

@@ -19,7 +19,7 @@ log = structlog.get_logger()
 class _Object(msgspec.Struct):
     object: str = ""
     id: str | None = None
-    payment_intent: str | None = None  # of a charge or a refund
+    payment_intent: str | None = None  # of a charge, a refund or a dispute
 
 
 class _Data(msgspec.Struct):
@@ -56,7 +56,7 @@ async def stripe_event(request: Request) -> Response:
 
     about = event.data.object
     intent_id = about.id if about.object == "payment_intent" else about.payment_intent
-    if event.livemode != ("_live_" in settings.stripe_key.get_secret_value()):
+    if event.livemode != settings.stripe_is_live:
         log.warning("payment_event_wrong_mode", id=event.id, livemode=event.livemode)
         return JsonResponse(WebhookOutcome(outcome="wrong_mode"))
     if not intent_id:

@@ -7,17 +7,21 @@ import secrets
 import time
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from urllib.parse import parse_qsl
 
 import httpx
 from fastapi.testclient import TestClient
 
 from phaseboard.api.app import create_api
 from phaseboard.api.settings import ApiSettings
+from phaseboard.engine.access import Caller
+from phaseboard.engine.controls import set_control
 from phaseboard.shop.app import order_app
 from phaseboard.shop.books.reconcile import reconcile
 from phaseboard.shop.inventory import catalog
 from phaseboard.shop.settings import ShopSettings
 from phaseboard.testing import TestBoard
+from tests.shop.payment.strict_stripe import StrictStripe
 from tests.support.receiver import Server
 
 KEY, SIGNING_SECRET = "sk_test_abc", "whsec_abc"
@@ -30,7 +34,9 @@ class FaultyLine(Server):
     def __init__(self, stand_in):
         super().__init__()
         self.stripe = httpx.Client(base_url=stand_in, headers={"Authorization": f"Bearer {KEY}"})
+        self.strict = StrictStripe(self.stripe)
         self.requests = []  # ("METHOD /path", headers)
+        self.confirms = []  # the form of each confirm that reached the stand-in
         self.intents = {}  # those created through this line, in order
         self.faults = {}  # pattern: function(forward) -> (status, document), or None for no answer
         self._memory = ""
@@ -51,7 +57,9 @@ class FaultyLine(Server):
         told = {}
 
         def forward():
-            response = self.stripe.request(method, path, content=body, headers=sent)
+            if request.endswith("/confirm"):
+                self.confirms.append(dict(parse_qsl(body.decode())))
+            response = self.strict.request(method, path, body, sent)
             told["Idempotent-Replayed"] = response.headers.get("Idempotent-Replayed", "false")
             if request == "POST /v1/payment_intents" and response.is_success:
                 self.intents[response.json()["id"]] = None
@@ -62,6 +70,23 @@ class FaultyLine(Server):
             status, document, *more = answer
             return status, told | dict(*more), json.dumps(document).encode()
         return None
+
+    def card(self, token="tok_visa"):
+        """A payment method as Stripe.js gives it, which serves once."""
+        card = {"type": "card", "card[token]": token}
+        return self.stripe.post("/v1/payment_methods", data=card).json()["id"]
+
+    def saved_card(self, token="tok_visa"):
+        """CUSTOMER/METHOD"""
+        customer, method = self.stripe.post("/v1/customers").json()["id"], self.card(token)
+        attach = f"/v1/payment_methods/{method}/attach"
+        self.stripe.post(attach, data={"customer": customer}).raise_for_status()
+        return f"{customer}/{method}"
+
+    def calls(self):
+        """Each "METHOD /path" since this was last asked, with ID for a payment's id."""
+        sent, self.requests = self.requests, []
+        return [re.sub(r"pi_\w+", "ID", request) for request, _ in sent]
 
     def taken(self):
         """(charged, refunded) of each payment that took money, by Stripe's own books."""
@@ -114,6 +139,7 @@ class StripeShop:
         limits = ",".join(f"{code}=1000000" for code in ("USD", "JPY", "KWD", "UGX"))
         usual = {"payments": "stripe", "stripe_key": KEY, "stripe_url": line.url}
         usual |= {"stripe_signing_secret": SIGNING_SECRET, "approval_limits": limits}
+        usual |= {"stripe_per_second": 10_000, "stripe_endpoint_per_second": 10_000}
         return order_app(ShopSettings(**usual | {"shipping": "auto"} | settings))
 
     @classmethod
@@ -128,23 +154,44 @@ class StripeShop:
         api = create_api(self.board.app, self.board.config, ApiSettings(token="admin"))
         return self._stack.enter_context(TestClient(api, headers={"Authorization": "Bearer admin"}))
 
-    def buy(self, token="tok_visa", price="12.50", currency="USD", quantity=2, **more):
-        order = {"id": "1001", "currency": currency, "payment": {"method": "card", "token": token}}
+    def buy(self, *arguments, **more):
+        order = self.place(*arguments, **more)
+        self.board.settle()
+        return order
+
+    def place(self, token="tok_visa", price="12.50", currency="USD", quantity=2, id="1001", **more):
+        order = {"id": id, "currency": currency, "payment": {"method": "card", "token": token}}
         order["lines"] = [{"sku": "MUG", "quantity": quantity, "unit_price": price}]
-        return self.board.run(order | more, id="1001", workflow="order")
+        return self.board.submit(order | more, id=id, workflow="order")
 
     def stock(self):
         found = self.board.wait(self.board.engine.database.read(catalog.product, "MUG"))
         return found["on_hand"], found["reserved"]
 
-    def payment(self):
-        shown = self.http.get("/v1/orders/1001").json()["payment"]
+    def payment(self, order_id="1001"):
+        shown = self.http.get(f"/v1/orders/{order_id}").json()["payment"]
         return shown["charged"], shown["refunded"]
 
-    def refund(self, amount, id="r1"):
-        answer = self.http.post("/v1/orders/1001/refunds", json={"id": id, "amount": amount})
-        assert answer.status_code == 202, answer.text
+    def ask(self, path, **body):
+        """POST to /v1/PATH, let the agents work, and return the answer."""
+        answer = self.http.post(f"/v1/{path}", json=body)
+        assert answer.is_success, answer.text
         self.board.settle()
+        return answer.json()
+
+    def refund(self, amount, id="r1", order_id="1001"):
+        """The refund's own case."""
+        credit = self.ask(f"orders/{order_id}/refunds", id=id, amount=amount)
+        return self.board.case(credit["case_id"], credit["workflow"])
+
+    def pause(self, phase, paused=True):
+        self.board.wait(
+            set_control(self.board.engine, Caller("test", "admin"), "paused", phase, paused)
+        )
+
+    def dispute(self, status="needs_response", amount=None, intent=-1, id="du_1"):
+        """Open a dispute at Stripe, or move it on. Returns its event, for `deliver`."""
+        return self.line.strict.dispute(list(self.line.intents)[intent], status, amount, id)
 
     def disagreements(self):
         return list(map(str, self.board.wait(reconcile(self.board.engine))))

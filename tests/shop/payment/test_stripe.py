@@ -1,16 +1,14 @@
 import sqlite3
 from contextlib import closing
-from functools import partial
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from phaseboard.contracts.errors import Misconfigured, Refused
-from phaseboard.engine.access import Caller
-from phaseboard.engine.controls import set_control
 from phaseboard.shop.payment.events import unknown_outcomes
-from phaseboard.shop.payment.providers.stripe import from_stripe, to_stripe
+from phaseboard.shop.payment.providers import stripe_api
+from phaseboard.shop.payment.providers.stripe_objects import from_stripe, to_stripe
 from phaseboard.testing import crash_at_every_step
 from tests.shop.payment.stripe_shop import (
     CHALLENGED,
@@ -26,10 +24,7 @@ CREATE, CONFIRM, LOOK = "POST /v1/payment_intents$", "/confirm$", "GET /v1/payme
 
 
 def test_a_card_is_charged_in_two_calls_without_telemetry(stripe_shop, stripe_line):
-    card = {"type": "card", "card[token]": "tok_visa"}
-    customer = stripe_line.stripe.post("/v1/customers").json()["id"]
-    method = stripe_line.stripe.post("/v1/payment_methods", data=card).json()["id"]
-    stripe_shop.buy(method).expect("confirmation")
+    stripe_shop.buy(stripe_line.card()).expect("confirmation")
     assert len(stripe_line.requests) == 2
     assert not any("stripe-client-telemetry" in headers for _, headers in stripe_line.requests)
     assert (stripe_line.taken(), stripe_shop.stock(), stripe_shop.disagreements()) == (
@@ -38,12 +33,9 @@ def test_a_card_is_charged_in_two_calls_without_telemetry(stripe_shop, stripe_li
         [],
     )
 
-    saved = stripe_line.stripe.post("/v1/payment_methods", data=card).json()["id"]
-    stripe_line.stripe.post(f"/v1/payment_methods/{saved}/attach", data={"customer": customer})
-    with StripeShop.open(
-        stripe_line
-    ) as other:  # its order 1001 shares the account, but not the keys
-        other.buy(f"{customer}/{saved}").expect("confirmation")
+    # Its order 1001 shares the account, but not the keys.
+    with StripeShop.open(stripe_line) as other:
+        other.buy(stripe_line.saved_card()).expect("confirmation")
     assert stripe_line.taken() == [(2500, 0), (2500, 0)]
 
 
@@ -97,9 +89,10 @@ def test_a_stored_500_does_not_hold_the_order_for_a_day(stripe_shop, stripe_line
 
 
 @pytest.mark.parametrize(("status", "code"), [(401, "key"), (403, "key"), (429, "down")])
-def test_a_revoked_key_or_a_rate_limit_is_an_outage_not_a_decline(
-    stripe_shop, stripe_line, status, code
+def test_a_revoked_key_or_a_lasting_rate_limit_is_an_outage_not_a_decline(
+    stripe_shop, stripe_line, status, code, monkeypatch
 ):
+    monkeypatch.setattr(stripe_api, "PAUSES_SECONDS", (0, 0))
     stripe_line.faults = {"": error(status)}
     order = stripe_shop.buy().expect(
         "payment_processing", waiting_on="retry", reason=f"provider_{code}"
@@ -164,7 +157,7 @@ def test_a_reversal_that_stripe_refuses_waits_for_a_person(stripe_line):
         stripe_line.faults = {"POST /v1/refunds": lambda _: (200, failed)}
         order.cancel().expect("payment_reversal", status="parked", reason="refund_failed")
         assert shop.payment() == ("25.00", "0.00")
-        stripe_line.faults = {"/v1/refunds": altered(status="pending")}
+        stripe_line.faults, stripe_line.strict.refund_status = {}, "pending"
         order.retry().expect("cancelled")
         assert (stripe_line.taken(), shop.payment()) == ([(2500, 2500)], ("25.00", "25.00"))
 
@@ -288,14 +281,11 @@ def test_an_order_from_before_a_restore_is_searched_for_however_late(
 ):
     with restore_stripe_shop(lambda _: None, StripeShop.buy) as shop:
         stripe_line.forget_keys()
-        pause = partial(
-            set_control, shop.board.engine, Caller("test", "admin"), "paused", "payment_processing"
-        )
-        shop.board.wait(pause(True))
+        shop.pause("payment_processing")
         case = shop.buy()
         shop.board.advance(days=31)
         assert case.phase == "payment_processing"
-        shop.board.wait(pause(False))
+        shop.pause("payment_processing", False)
         shop.board.advance(minutes=1)
         case.expect("confirmation")
         assert stripe_line.taken() == [(2500, 0)]

@@ -121,10 +121,10 @@ def test_reconcile_names_a_charge_that_only_stripe_knows_of(stripe_shop, stripe_
 
 def test_a_pending_refund_that_fails_is_taken_off_the_books(stripe_shop, stripe_line):
     order = stripe_shop.buy()
-    stripe_line.faults = {"/v1/refunds": altered(status="pending")}
+    stripe_line.strict.refund_status = "pending"
     stripe_shop.refund("10.00")
     assert stripe_shop.payment() == ("25.00", "10.00")
-    stripe_line.faults = {"/v1/refunds": altered(status="failed")}
+    stripe_line.strict.refund_status = "failed"
     stripe_shop.deliver(
         stripe_shop.event("refund.created") | {"id": "evt_2", "type": "refund.failed"}
     )

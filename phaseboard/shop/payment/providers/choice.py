@@ -4,6 +4,7 @@ import re
 from importlib.util import find_spec
 
 from phaseboard import Database, Misconfigured, Outage, Resources
+from phaseboard.ext.cases import Engine
 from phaseboard.shop.payment.providers.provider import Provider
 from phaseboard.shop.payment.providers.sandbox import Sandbox
 from phaseboard.shop.settings import ShopSettings
@@ -20,11 +21,11 @@ def require_stripe(settings: ShopSettings) -> None:
 
 
 def make_provider(resources: Resources) -> Provider:
-    settings, database = resources.use(ShopSettings), resources.use(Database)
+    settings = resources.use(ShopSettings)
     if settings.payments == "sandbox":
-        return Sandbox(database)
+        return Sandbox(resources.use(Database))
     if settings.payments == "stripe" and settings.stripe_key:
         from phaseboard.shop.payment.providers.stripe import Stripe
 
-        return Stripe(settings.stripe_key.get_secret_value(), database, settings.stripe_url)
+        return Stripe(resources.use(Engine), settings)
     raise Outage("no_provider", "This process has no payment provider. Set PHASEBOARD_PAYMENTS.")

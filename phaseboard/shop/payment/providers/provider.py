@@ -4,13 +4,18 @@ Each method raises Outage when the outcome is unknown, which is then looked up a
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+from phaseboard import Call
+from phaseboard.ext.sql import Page
 
 State = Literal["prepared", "needs_customer", "processing", "succeeded", "declined", "voided"]
 # An inquiry has taken no money yet. While a dispute is open, its payment cannot be refunded.
 Dispute = Literal["inquiry", "open", "won", "lost"]
+# Each has a line of its own, so that a backlog of one does not hold up the other.
+Work = Literal["charges", "refunds"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,8 @@ class Intent:
     message: str = ""
     order_id: str = ""  # empty unless this installation prepared it
     dispute: Dispute | None = None
-    disputed_minor: int = 0  # what open and lost disputes have taken back
+    # What open and lost disputes have taken back. It may be more than was charged.
+    disputed_minor: int = 0
 
     @property
     def charged_minor(self) -> int:
@@ -38,9 +44,15 @@ def is_saved(token: str) -> bool:
 
 
 class Provider(ABC):
+    def turn(self, call: Call[Any], work: Work) -> AbstractAsyncContextManager[None]:
+        """A tool makes its calls inside this. It raises Wait while too many others are at work."""
+        return nullcontext()
+
     @abstractmethod
-    async def prepare(self, key: str, order_id: str, amount_minor: int, currency: str) -> Intent:
-        """Create a payment that moves no money yet."""
+    async def prepare(
+        self, key: str, order_id: str, amount_minor: int, currency: str, token: str = ""
+    ) -> Intent:
+        """Create a payment that moves no money yet. Naming its `token` may save a call later."""
 
     @abstractmethod
     async def confirm(self, intent_id: str, token: str, key: str, away: bool = False) -> Intent:
@@ -55,7 +67,10 @@ class Provider(ABC):
 
     @abstractmethod
     async def refund(self, intent_id: str, amount_minor: int, key: str) -> Intent:
-        """Give money back, once per key. After Refused none has gone back, and the key is free."""
+        """Give money back, once per key. After Refused none has gone back, and the key is free.
+
+        The refusal's code is `disputed` where a dispute is the cause.
+        """
 
     @abstractmethod
     async def look_up(self, intent_id: str) -> Intent:
@@ -66,5 +81,5 @@ class Provider(ABC):
         """Every payment prepared for the order, whether or not our own ledger knows of it."""
 
     @abstractmethod
-    def charges(self, since_ms: int) -> AsyncIterator[list[Intent]]:
-        """Pages of this installation's payments that succeeded. Refunds may be left out."""
+    async def payments(self, since_ms: int, cursor: str | None) -> Page[Intent]:
+        """This installation's payments, as `look_up` has them. Older ones may be among them."""

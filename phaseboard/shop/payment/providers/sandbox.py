@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from phaseboard import Database, NotFound, Outage, Refused
 from phaseboard.ext.cases import Batcher
-from phaseboard.ext.sql import LockedRows, load, page_by_key
+from phaseboard.ext.sql import LockedRows, Page, load, page_by_key
 from phaseboard.shop.payment.providers.provider import Intent, Provider
 from phaseboard.shop.payment.providers.tables import SandboxRow, sandbox_payments
 
@@ -33,20 +33,24 @@ class Sandbox(Provider):
             lambda writes: database.write(_apply, writes)
         )
 
-    async def prepare(self, key: str, order_id: str, amount_minor: int, currency: str) -> Intent:
+    async def prepare(
+        self, key: str, order_id: str, amount_minor: int, currency: str, token: str = ""
+    ) -> Intent:
         # A new one each time, as a real provider would make once it has forgotten the key.
         id = f"sandbox_{secrets.token_hex(10)}"
         return await self._write(SandboxRow(id, order_id, "prepared", amount_minor, currency, {}))
 
     async def confirm(self, intent_id: str, token: str, key: str, away: bool = False) -> Intent:
+        card = token.rpartition("/")[2]  # a saved one has its customer in front
+
         def confirm(row: SandboxRow) -> SandboxRow:
-            state = "succeeded" if token in _GOOD_TOKENS else "declined"
+            state = "succeeded" if card in _GOOD_TOKENS else "declined"
             return replace(row, state=state) if row.state == "prepared" else row
 
-        if token == "slow":
+        if card == "slow":
             await asyncio.sleep(SLOW_SECONDS)
         intent = await self._write(_Change(intent_id, confirm))
-        if token == "lost_reply":
+        if card == "lost_reply":
             await asyncio.sleep(LOST_REPLY_SECONDS)
             raise Outage("provider_down", "The sandbox did not answer.")
         return intent
@@ -59,10 +63,14 @@ class Sandbox(Provider):
 
     async def refund(self, intent_id: str, amount_minor: int, key: str) -> Intent:
         def refund(row: SandboxRow) -> SandboxRow:
-            refunds = {key: amount_minor} | row.refunds
-            if row.state != "succeeded" or sum(refunds.values()) > row.amount_minor:
+            if key in row.refunds:
+                return row
+            left_minor = row.amount_minor - sum(row.refunds.values())
+            if row.state != "succeeded" or amount_minor > left_minor:
                 raise Refused("refund_refused", "The sandbox cannot refund more than it took.")
-            return replace(row, refunds=refunds)
+            if row.dispute == "open" or amount_minor > left_minor - row.disputed_minor:
+                raise Refused("disputed", "The sandbox cannot refund money that is disputed.")
+            return replace(row, refunds=row.refunds | {key: amount_minor})
 
         return await self._write(_Change(intent_id, refund))
 
@@ -75,14 +83,10 @@ class Sandbox(Provider):
         found = await self._database.read(load, SandboxRow, sandbox_payments.c.order_id, [order_id])
         return list(map(_intent, found))
 
-    async def charges(self, since_ms: int) -> AsyncIterator[list[Intent]]:
-        query = sa.select(sandbox_payments).filter_by(state="succeeded")
-        read, cursor = self._database.read, None
-        while True:
-            page = await read(page_by_key, SandboxRow, query, sandbox_payments.c.id, cursor, PAGE)
-            yield list(map(_intent, page.items))
-            if not (cursor := page.next):
-                return
+    async def payments(self, since_ms: int, cursor: str | None) -> Page[Intent]:
+        query, key = sa.select(sandbox_payments), sandbox_payments.c.id
+        page = await self._database.read(page_by_key, SandboxRow, query, key, cursor, PAGE)
+        return Page(list(map(_intent, page.items)), page.next)
 
     async def aclose(self) -> None:
         self._write.close()
@@ -104,4 +108,11 @@ def _apply(conn: sa.Connection, writes: list[SandboxRow | _Change]) -> list[Inte
 
 def _intent(row: SandboxRow) -> Intent:
     money = (row.amount_minor, row.currency, sum(row.refunds.values()))
-    return Intent(row.id, row.state, *money, order_id=row.order_id)
+    return Intent(
+        row.id,
+        row.state,
+        *money,
+        order_id=row.order_id,
+        dispute=row.dispute,
+        disputed_minor=row.disputed_minor,
+    )

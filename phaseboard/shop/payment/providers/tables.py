@@ -15,7 +15,7 @@ sandbox_payments = table(
     column("currency", sa.Text),
     column("refunds", sa.JSON),
     column("dispute", sa.Text, nullable=True),
-    column("disputed_minor", sa.BigInteger),
+    column("disputed_minor", sa.BigInteger, server_default="0"),
 )
 
 
