@@ -84,6 +84,7 @@ def main():
     seconds = options.call_ms / 1000
     multiprocessing.Process(target=serve, args=(listener, seconds), daemon=True).start()
     settings = {"payments": "stripe", "stripe_key": "sk_test_bench", "stripe_url": url}
+    settings |= dict.fromkeys(("stripe_per_second", "stripe_endpoint_per_second"), 1_000_000)
     with fresh_system(options.database, **settings) as (system, postgres):
         print(json.dumps(uvloop.run(measure(system.up(), postgres, url, options))))
 

@@ -185,7 +185,7 @@ def test_a_new_order_keeps_what_was_typed_until_it_is_right(page, dashboard):
     for typed in (dashboard.product().lower(), "3", "2,50"):
         page.keyboard.type(typed)
         page.keyboard.press("Tab")
-    page.get_by_label("Method").select_option("invoice")
+    page.locator("[name=method]").select_option("invoice")
     press(page, "Submit order")
     expect(page.get_by_role("alert")).to_contain_text("unit_price: must be a decimal number")
     page.get_by_label("Unit price").first.fill("2.50")
@@ -301,7 +301,7 @@ def test_a_refund_and_a_return_show_on_their_order(page, dashboard):
     page.get_by_text("Record a return").click()
     page.locator("#return [type=number]").fill("1")
     press(page, "Record return")
-    expect(page.locator("#payment")).to_contain_text(re.compile(r"Refunded\s*17.50 USD"))
+    expect(page.locator("#payment")).to_contain_text(re.compile(r"Refunded\s*16.25 USD"))
 
 
 def test_a_viewer_is_offered_nothing_to_press(page, dashboard):

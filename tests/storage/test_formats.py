@@ -32,6 +32,7 @@ RELEASED_TABLES = {
     "shipments", "payments", "sandbox_payments", "provider_events", "file_chunks",
 }  # fmt: skip
 SHOP_TABLES = RELEASED_TABLES | {"book_entries", "book_calendar", "book_months", "erased_orders"}
+SHOP_TABLES |= {"provider_checks", "provider_verdicts"}
 _POSTGRES_SHAPE = """
 SELECT relname, concat_ws(' ', rank() OVER (PARTITION BY t.oid ORDER BY attnum), attname,
     format_type(atttypid, atttypmod), attnotnull,

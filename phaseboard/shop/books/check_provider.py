@@ -163,7 +163,7 @@ async def _compare(engine: Engine, payment: PaymentRow) -> str | None:
 
 async def _at_rest(engine: Engine, payment: PaymentRow) -> PaymentRow | None:
     """The payment as it is now, unless it is being charged, refunded or reversed."""
-    order_id = payment.order_id
+    order_id = payment.holder
     if any(case.current_phase in PAYING for case in await engine.cases(ORDER.name, [order_id])):
         return None
     if any(note.state == "paying" for note in await engine.read(notes_of, order_id)):
@@ -172,6 +172,8 @@ async def _at_rest(engine: Engine, payment: PaymentRow) -> PaymentRow | None:
 
 
 def _difference(intent: Intent, payment: PaymentRow) -> str | None:
+    if payment.dispute == "open" and not (payment.disputed_minor or intent.dispute):
+        payment = replace(payment, dispute=None)  # known only from a refund that it refused
     theirs, ours = _moved(intent), _moved(payment)
     return None if theirs == ours else f"It has {theirs} on {intent.id}, and we have {ours}."
 

@@ -171,7 +171,9 @@ def _say_order(order: OrderDetail) -> None:
 
 def _dispute(order: OrderDetail) -> str | None:
     dispute = order["payment"] and order["payment"].get("dispute")
-    return f"{dispute['state']}, {dispute['amount']} taken back" if dispute else None
+    if dispute and float(dispute["amount"]):
+        return f"{dispute['state']}, {dispute['amount']} taken back"
+    return dispute["state"] if dispute else None
 
 
 def _invoice(invoice: Invoice) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from phaseboard import Call, Case, Outage, Park, Refused, Wait
+from phaseboard import Call, Case, Outage, Park, Refused, Undo, Wait
 from phaseboard.ext.cases import Engine, Outbox
 from phaseboard.shop.inventory.ledger import Warehouse
 from phaseboard.shop.orders.model import Order
@@ -24,6 +24,8 @@ LOOK_AGAIN_SECONDS = 60
 PROVIDER_TIMEOUT = timedelta(minutes=3)
 # How long a customer is taken to stay at the checkout.
 AT_CHECKOUT = timedelta(minutes=5)
+# How long stock stays held for a challenge, if its customer is there and if they must be fetched.
+CUSTOMER_WAIT, AWAY_WAIT = timedelta(minutes=30), timedelta(days=3)
 
 _UNDER_WAY = ("needs_customer", "processing", "succeeded")
 _AFTER_A_WAIT = {"decision", "stock_arrived", "retry_requested"}
@@ -35,10 +37,13 @@ async def open_payment(
     """The run's one payment. It is stored under the undo mark's lock, so an undo finds it."""
     case, provider, ledger = call.case, call.use(Provider), call.use(PaymentLedger)
     row, fresh = await ledger.change(case, lambda row: row), None
+    known_id = row.provider_id
     if restored := await ledger.restored(case):
         row = await adopt_stray(call, row)
     if not (row.provider_id or row.reversed):
-        fresh = await provider.prepare(call.key, case.id, amount_minor, currency)
+        fresh = await provider.prepare(
+            call.key, case.id, amount_minor, currency, case.input.payment.token
+        )
         row = await ledger.change(case, partial(_attach, fresh.id, amount_minor))
         if row.provider_id != fresh.id:
             await provider.void(fresh.id)
@@ -48,7 +53,16 @@ async def open_payment(
     # After a restore, `fresh` may be the replayed answer for a payment that has long moved on.
     if fresh and fresh.id == row.provider_id and not restored:
         return row, fresh
-    return row, await provider.look_up(row.provider_id)
+    intent = await provider.look_up(row.provider_id)
+    if restored and intent.id != known_id and intent.charged_minor > intent.refunded_minor:
+        await call.use(Engine).write(_hold_as_resent, case, await ledger.restored_ms() or 0)
+    return row, intent
+
+
+def _hold_as_resent(conn: sa.Connection, outbox: Outbox, case: Case, restored_ms: int) -> None:
+    warehouse = Warehouse(conn, outbox, [case.id])
+    warehouse.hold_if_resent(warehouse.order(case.id, case.run), restored_ms)
+    warehouse.save()
 
 
 def _attach(provider_id: str, amount_minor: int, row: PaymentRow) -> PaymentRow:
@@ -80,16 +94,7 @@ async def adopt_stray(call: Call[Any], row: PaymentRow) -> PaymentRow:
         row = replace(row, provider_id=stray.id, amount_minor=stray.amount_minor)
         return replace(row, charged_minor=0, refunded_minor=0)
 
-    ledger = call.use(PaymentLedger)
-
-    def hold(conn: sa.Connection, outbox: Outbox, restored_ms: int) -> None:
-        warehouse = Warehouse(conn, outbox, [case.id])
-        warehouse.hold_if_resent(warehouse.order(case.id, case.run), restored_ms)
-        warehouse.save()
-
-    if stray.charged_minor > stray.refunded_minor and not row.reversed:
-        await call.use(Engine).write(hold, await ledger.restored_ms() or 0)
-    return await ledger.change(case, adopt)
+    return await call.use(PaymentLedger).change(case, adopt)
 
 
 def look_later(case: Case, row: PaymentRow) -> Wait:
@@ -100,7 +105,7 @@ def look_later(case: Case, row: PaymentRow) -> Wait:
 
 async def confirm(call: Call[Any], intent: Intent) -> Intent:
     provider, token = call.use(Provider), call.case.input.payment.token
-    away = is_saved(token) and await _is_away(call.use(Engine), call.case)
+    away = await _is_away(call.use(Engine), call.case)
     try:
         return await provider.confirm(intent.id, token, call.key, away)
     except Outage:
@@ -108,6 +113,23 @@ async def confirm(call: Call[Any], intent: Intent) -> Intent:
         if found.state == "prepared":
             raise
         return found
+
+
+async def await_customer(call: Call[Any], row: PaymentRow) -> Wait | Undo:
+    """The shop is told once that its customer must answer a challenge."""
+    case, engine = call.case, call.use(Engine)
+    if not (told := case.signal("needs_customer")):
+        event = {"type": "needs_customer", "payment_id": row.provider_id}
+        told = "away" if await _is_away(engine, case) else "present"
+        await engine.write(
+            lambda _, outbox: outbox.wake(
+                case.key, "payment", event, name="needs_customer", payload=told
+            )
+        )
+    waited = timedelta(milliseconds=case.now_ms - row.at_ms)
+    if waited >= (AWAY_WAIT if told == "away" else CUSTOMER_WAIT):
+        return Undo("payment_expired", "The customer did not complete the payment in time.")
+    return look_later(case, row) if told == "away" else Wait("payment", LOOK_AGAIN_SECONDS)
 
 
 async def refund_card(call: Call[Any], payment: PaymentRow, amount_minor: int) -> Intent:
@@ -118,14 +140,15 @@ async def refund_card(call: Call[Any], payment: PaymentRow, amount_minor: int) -
     except Refused as refusal:
         if refusal.code == DISPUTED:
             if (intent := await provider.look_up(intent_id)).dispute in (None, "inquiry"):
-                whole = intent.amount_minor - intent.refunded_minor
-                intent = dataclasses.replace(intent, dispute="open", disputed_minor=whole)
+                intent = dataclasses.replace(intent, dispute="open")  # of an amount not yet known
             await call.use(Engine).write(follow_dispute, payment.id, intent)
         raise
 
 
 async def _is_away(engine: Engine, case: Case[Order]) -> bool:
     order = case.input
+    if not is_saved(order.payment.token or ""):
+        return False
     if order.payment.off_session is not None:
         return order.payment.off_session
     if order.replaces or case.run > 1:

@@ -48,7 +48,7 @@ def follow_refunds(
     before = locked.rows[payment_id]
     locked.put(row := replace(before, refunded_minor=intent.refunded_minor))
     locked.save()
-    account = account_of(conn, row.holder, row.holder_run)
+    account, is_news = account_of(conn, row.holder, row.holder_run), False
     if account and account.payment.reversed:
         if not account.under_way:
             account.reverse(conn, outbox.now_ms)
@@ -57,7 +57,9 @@ def follow_refunds(
         parts = _gone(account, beyond)
         note = add_note(conn, outbox, account, refund, ACTOR, parts, {row.id: beyond}, {})
         book_note(conn, outbox, account, note)
-    if change := row.refunded_minor - before.refunded_minor:
+        is_news = True
+    # An event about a refund of our own may come before the provider's answer does.
+    if (change := row.refunded_minor - before.refunded_minor) < 0 or (change and is_news):
         told = {
             "type": "refund_reported" if change > 0 else "refund_failed",
             "amount": format_minor(abs(change), row.currency),

@@ -1,6 +1,5 @@
 """Tools that take an order's money, record that it is owed or paid, and give it back."""
 
-from datetime import timedelta
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,7 +12,6 @@ from phaseboard import (
     Refused,
     Undo,
     Verdict,
-    Wait,
     batch_tool,
     tool,
 )
@@ -26,9 +24,9 @@ from phaseboard.shop.orders.rules import needs_approval
 from phaseboard.shop.orders.tables import OrderRow, orders
 from phaseboard.shop.orders.workflow import ThisOrder, order_brief, priced
 from phaseboard.shop.payment.cards import (
-    LOOK_AGAIN_SECONDS,
     PROVIDER_TIMEOUT,
     adopt_stray,
+    await_customer,
     confirm,
     look_later,
     open_payment,
@@ -41,9 +39,6 @@ from phaseboard.shop.payment.sales import due_minor, recording, sale_entry
 from phaseboard.shop.payment.tables import PaymentRow, payments
 from phaseboard.shop.revisions.takeover import take_over
 from phaseboard.shop.settings import ShopSettings
-
-# How long stock stays held for a customer who has yet to complete a card's challenge.
-CUSTOMER_WAIT = timedelta(minutes=30)
 
 
 class Owed(BaseModel):
@@ -67,12 +62,13 @@ def owed_on(case: Case) -> Owed:
 async def charge_card(owed: Owed, call: Call[Owed]) -> Moved:
     """Charge the order's card. Refuses with `declined` if the provider does."""
     case, provider, ledger = call.case, call.use(Provider), call.use(PaymentLedger)
-    row, intent = await open_payment(call, owed.amount_minor, owed.currency)
-    if intent.state == "prepared":
-        intent = await confirm(call, intent)
-    said = intent.message
-    if intent.state == "declined":  # left open, it could still be completed with another card
-        intent = await provider.void(intent.id)
+    async with provider.turn(call, "charges"):
+        row, intent = await open_payment(call, owed.amount_minor, owed.currency)
+        if intent.state == "prepared":
+            intent = await confirm(call, intent)
+        said = intent.message
+        if intent.state == "declined":  # left open, it could still be completed with another card
+            intent = await provider.void(intent.id)
     if intent.state == "voided":
         raise Refused("declined", said or "The card was declined.")
     if intent.state == "succeeded":
@@ -83,19 +79,8 @@ async def charge_card(owed: Owed, call: Call[Owed]) -> Moved:
         if not sale and (stop := await call.use(Engine).write(take_over, case, settings)):
             raise stop
         return Moved(charged_minor=row.charged_minor, refunded_minor=row.refunded_minor)
-
-    waited = timedelta(milliseconds=case.now_ms - row.at_ms)
     if intent.state == "needs_customer":
-        if waited >= CUSTOMER_WAIT:
-            raise Undo("payment_expired", "The customer did not complete the payment in time.")
-        if not case.signal("needs_customer"):  # so that the shop is told once
-            event = {"type": "needs_customer", "payment_id": intent.id}
-            await call.use(Engine).write(
-                lambda _, outbox: outbox.wake(
-                    case.key, "payment", event, name="needs_customer", payload=True
-                )
-            )
-        raise Wait("payment", LOOK_AGAIN_SECONDS)
+        raise await await_customer(call, row)
     raise look_later(case, row)
 
 
@@ -157,7 +142,9 @@ async def reverse_payment(_: ThisOrder, call: Call[ThisOrder]) -> Moved:
     if row.method == "card" and await ledger.restored(case):
         row = await adopt_stray(call, row)
     kept = await engine.read(load, PaymentRow, payments.c.id, row.kept) if row.kept else []
-    rows = [await _give_back(call, each) for each in (*kept, row) if each.provider_id]
+    if rows := [each for each in (*kept, row) if each.provider_id]:
+        async with call.use(Provider).turn(call, "refunds"):
+            rows = [await _give_back(call, each) for each in rows]
     await engine.write(_book_reversal, case)
     return Moved(
         charged_minor=sum(each.charged_minor for each in rows),

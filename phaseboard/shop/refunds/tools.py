@@ -15,6 +15,7 @@ from phaseboard.shop.orders.tables import OrderRow, orders
 from phaseboard.shop.orders.workflow import ThisOrder
 from phaseboard.shop.payment.cards import PROVIDER_TIMEOUT, refund_card
 from phaseboard.shop.payment.ledger import PaymentLedger
+from phaseboard.shop.payment.providers.provider import Provider
 from phaseboard.shop.payment.tables import PaymentRow
 from phaseboard.shop.refunds.notes import book_note, note_of, notes_of, set_state, withdraw_note
 from phaseboard.shop.refunds.tables import CreditNoteRow
@@ -34,7 +35,8 @@ async def pay_credit(repayment: Repayment, call: Call[Repayment]) -> Refunded:
     engine, case, done = call.use(Engine), call.case, dict[str, int]()
     for payment, minor in await engine.write(_begin_paying, case):
         try:
-            intent = await refund_card(call, payment, minor)
+            async with call.use(Provider).turn(call, "refunds"):
+                intent = await refund_card(call, payment, minor)
         except Refused as refusal:
             await engine.write(_end_paying, case, done)
             some = " Only a part went back, so ask for the rest anew." if done else ""

@@ -263,7 +263,7 @@ def test_an_order_that_the_backup_never_saw_is_not_charged_again(
                     {"object": "search_result", "data": [], "has_more": False},
                 )
             }
-        shop.buy().expect("confirmation")
+        shop.buy().expect("fulfillment", waiting_on="hold")
         assert (stripe_line.taken(), shop.payment()) == ([(2500, 0)], ("25.00", "0.00"))
 
 
@@ -287,7 +287,7 @@ def test_an_order_from_before_a_restore_is_searched_for_however_late(
         assert case.phase == "payment_processing"
         shop.pause("payment_processing", False)
         shop.board.advance(minutes=1)
-        case.expect("confirmation")
+        case.expect("fulfillment", waiting_on="hold")
         assert stripe_line.taken() == [(2500, 0)]
 
 
