@@ -24,14 +24,14 @@ SAFEGUARDS = {
     # A try at a charge does not look for the payment of an earlier try.
     "idempotency_key": [
         (
-            "shop/payment/tools.py",
+            "shop/payment/cards.py",
             r"(row, fresh = await ledger.change\(case, lambda row: )row",
             r"\1replace(row, provider_id=None)",
         )
     ],
     # An undo leaves nothing to stop a stalled worker.
     "undo_mark": [
-        ("shop/payment/tools.py", "reversed=True", "reversed=False"),
+        ("shop/payment/ledger.py", "reversed=True", "reversed=False"),
         ("shop/inventory/ledger.py", "released=True", "released=False"),
     ],
 }

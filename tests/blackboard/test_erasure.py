@@ -1,6 +1,7 @@
 """Erasing a customer leaves none of their data in any store, and all of the shop's books."""
 
 import random
+import re
 from pathlib import Path
 
 import httpx
@@ -96,7 +97,8 @@ def test_no_byte_of_the_customer_is_left_in_the_data_folder(tmp_path):
         assert files_with(tmp_path, who) == []
 
         assert client.order_detail("other")["customer"]["id"] == "keepsake"
-        assert books == [web.get(f"/v1/{path}").text for path in ("summary", "exports/payments")]
+        nameless = [re.sub(f'"[^"]*{who}[^"]*"', '""', text) for text in books]
+        assert nameless == [web.get(f"/v1/{path}").text for path in ("summary", "exports/payments")]
         shown = client.order_detail("sold")
         assert (shown["customer"], shown["ship_to"], shown["money"]["total"]) == (
             None,

@@ -12,7 +12,7 @@ from phaseboard.dashboard.app import mount
 from phaseboard.dashboard.links import sign_in_link
 from phaseboard.engine.access import Caller
 from phaseboard.jobs import store
-from phaseboard.shop.fulfillment import picking
+from phaseboard.shop.fulfillment import holds
 from phaseboard.shop.orders.model import Order
 from phaseboard.shop.payment.providers.sandbox import Sandbox
 from phaseboard.storage import rows
@@ -44,7 +44,7 @@ def test_an_unknown_payment_a_hold_and_books_that_differ_need_a_person(database_
     with shop_board(settings=settings, database_url=database_url) as board, reading(board) as read:
         buy(board, "held")
         board.settle()
-        board.wait(board.engine.board.write(picking.mark_possibly_shipped, ["held"]))
+        board.wait(board.engine.board.write(holds.mark_possibly_shipped, ["held"]))
         checked = store.new("reconcile-1", "reconcile", {}, 1) | {"state": "done"}
         checked["result"] = {"count": 1, "findings": ["One mug too many."]}
         board.engine.database.transact(rows.insert, store.jobs, [checked])

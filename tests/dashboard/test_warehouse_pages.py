@@ -1,6 +1,6 @@
 """The pick list, and the forms that correct tracking and release many holds."""
 
-from phaseboard.shop.fulfillment import picking
+from phaseboard.shop.fulfillment import holds
 from phaseboard.shop.fulfillment.shipping import shipments_of
 from phaseboard.shop.orders.model import Order
 from tests.support.shops import buy, order, shop_app, stock_up
@@ -37,7 +37,7 @@ def test_a_form_corrects_the_tracking(open_pages):
 def test_held_orders_are_released_by_choice_or_all_at_once(open_pages):
     board, web = open_pages(shop_app(), "warehouse")
     stock_up(board)
-    board.wait(board.engine.write(picking.mark_possibly_shipped, list("ABCD")))
+    board.wait(board.engine.write(holds.mark_possibly_shipped, list("ABCD")))
     for id in "ABCD":
         buy(board, id)
     board.settle()

@@ -99,6 +99,7 @@ def sell(client):
 
 @pytest.fixture(scope="session")
 def booked(release, tmp_path_factory):
+    """A folder with the release's data and backup, and what the release exported of it."""
     folder = tmp_path_factory.mktemp("booked")
     with System(folder, env=release.env, **SETTINGS).up() as old:
         sell(old.client)

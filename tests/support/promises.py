@@ -208,7 +208,7 @@ class _Checker:
         require(refunded <= charged, "4 refunded_too_much")
         # What a gift card or a revised order has paid is for the reconciliation to compare.
         stated = msgspec.json.decode(case["input"]) if taken and case["run"] == 1 else {}
-        in_part = "difference" in stated or "gift_card" in stated.get("payment", ())
+        in_part = stated.get("difference") or stated.get("payment", {}).get("gift_card")
         for row in taken:
             total = f"{from_minor(row['amount_minor'], row['currency']):f} {row['currency']}"
             require(case["run"] > 1 or in_part or total == case["amount"], "3 wrong_amount", total)

@@ -12,6 +12,7 @@ from phaseboard.ext.sql import load
 from phaseboard.shop.books.entries import book
 from phaseboard.shop.books.tables import EntryKind, EntryRow, entries
 from phaseboard.shop.orders.parts import (
+    EXCESS,
     Part,
     combined,
     decode_parts,
@@ -21,6 +22,7 @@ from phaseboard.shop.orders.parts import (
     tax_of,
     total_of,
 )
+from phaseboard.shop.payment.providers.provider import Dispute
 from phaseboard.shop.payment.tables import PaymentRow, payment_id, payments
 from phaseboard.shop.refunds.tables import CreditNoteRow, credit_notes
 
@@ -77,9 +79,17 @@ class Account:
     def under_way(self) -> list[CreditNoteRow]:
         return [note for note in self.notes if note.state in ("pending", "paying")]
 
+    def disputes(self) -> set[Dispute]:
+        return {each.dispute for each in self.payments if each.dispute}
+
+    def sale_left(self) -> list[Part]:
+        """Of its own lines and charges, without what a dispute took beyond them."""
+        return [part for part in self.left if part.number != EXCESS]
+
     def unclaimed(self) -> list[Part]:
-        """What is left once the credits under way are paid."""
-        return combined(self.left, *(negated(decode_parts(n.parts)) for n in self.under_way))
+        """What is left of those once the credits under way are paid."""
+        claimed = (negated(decode_parts(note.parts)) for note in self.under_way)
+        return combined(self.sale_left(), *claimed)
 
     def refunded_minor(self, payment: PaymentRow) -> int:
         """What our own credits have sent back on a card payment, or may have."""
@@ -142,9 +152,15 @@ class Account:
 
     def reverse(self, conn: sa.Connection, now_ms: int) -> None:
         """Take all that is left off the books, but for money that a dispute keeps on a card."""
-        stuck = sum(each.held_minor for each in self.payments)
-        gone = take_amount(self.left, max(0, total_of(self.left) - stuck)) if stuck else self.left
+        gone = self.sale_left()
+        if stuck := sum(each.held_minor for each in self.payments):
+            gone = take_amount(gone, max(0, total_of(gone) - stuck))
         self.add(conn, now_ms, "reversal", negated(gone), gift_minor=-self.gift_minor)
+
+    def cancel(self, conn: sa.Connection, now_ms: int) -> None:
+        """A revision may book a prepaid order early. It then ends without a payment_reversal."""
+        if self.payment.method == "prepaid":
+            self.reverse(conn, now_ms)
 
 
 def provider_ids(some: Sequence[PaymentRow]) -> str | None:

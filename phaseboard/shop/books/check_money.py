@@ -61,9 +61,9 @@ def check_entries(account: Account, given_up: bool) -> Problems:
     held = sum(each.held_minor for each in account.payments if not account.payment.passed_to)
     if given_up and total_of(left) > held:
         yield "books", f"It is given up, but {shown(total_of(left))} is still on the books."
-    elif left and not total_of(left) and account.entries[0].total_minor:
+    elif account.entries[0].total_minor and not total_of(left) and any(p.net_minor for p in left):
         amounts = f"{shown(-tax_of(left))} net and {shown(tax_of(left))} of tax"
-        yield "books", f"It is fully credited, but {amounts}, or some units, are left."
+        yield "books", f"It is fully credited, but {amounts} are left on its lines and charges."
     for part in left:
         if part.number == EXCESS:
             continue

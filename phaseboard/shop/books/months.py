@@ -8,14 +8,19 @@ from msgspec.structs import replace
 
 from phaseboard import Conflict, client
 from phaseboard.ext.cases import Outbox
-from phaseboard.ext.sql import insert, load, select, upsert
+from phaseboard.ext.sql import insert, select, upsert
 from phaseboard.shop.books.tables import CalendarRow, MonthRow, calendar, entries, months
 from phaseboard.shop.orders.money import format_minor
 
 # Not a setting, since a longer one would open a closed month again.
 GRACE_DAYS = 10
 _LAST = "9999-12"
-_SHARED = sa.select(calendar).with_for_update(read=True)
+# Whoever must change the calendar takes no shared lock first, or two such would deadlock.
+_IF_CURRENT = (
+    sa.select(calendar)
+    .where(calendar.c.zone == sa.bindparam("zone"), calendar.c.lapsed >= sa.bindparam("lapsed"))
+    .with_for_update(read=True)
+)
 
 
 def local_time(at_ms: int, zone: str) -> str:
@@ -31,29 +36,27 @@ def hold_calendar(
     conn: sa.Connection, now_ms: int, zone: ZoneInfo | None = None, selling: bool = False
 ) -> CalendarRow:
     """As it stands now, with any month whose grace is over closed. `zone` is the shop's."""
-
-    def current(stored: CalendarRow) -> CalendarRow:
-        key = str(zone or stored.zone)
-        today = datetime.fromtimestamp(now_ms // 1000, ZoneInfo(key)).date()
-        opened = stored.opened or (str(today)[:7] if selling else None)
-        lapsed = months_on(str(today - timedelta(GRACE_DAYS))[:7], -1) if opened else ""
-        return replace(stored, zone=key, opened=opened, lapsed=max(lapsed, stored.lapsed))
-
-    stored = CalendarRow(*conn.execute(_SHARED).one())
-    if current(stored) == stored:
-        return stored
-    [stored] = load(conn, CalendarRow, calendar.c.id, [stored.id], lock=True)
-    return _save(conn, stored, current(stored))
+    key = str(zone or conn.scalar(sa.select(calendar.c.zone)))
+    today = datetime.fromtimestamp(now_ms // 1000, ZoneInfo(key)).date()
+    lapsed = months_on(str(today - timedelta(GRACE_DAYS))[:7], -1)
+    for row in conn.execute(_IF_CURRENT, {"zone": key, "lapsed": lapsed}).all():
+        return CalendarRow(*row)
+    stored = _lock(conn)
+    opened = stored.opened or (str(today)[:7] if selling else None)
+    now = replace(
+        stored, zone=key, opened=opened, lapsed=max(lapsed, stored.lapsed) if opened else ""
+    )
+    return stored if now == stored else _save(conn, stored, now)
 
 
 def close_month(
     conn: sa.Connection, outbox: Outbox, zone: ZoneInfo, month: str, actor: str
 ) -> None:
     """With every month before it."""
+    _lock(conn)
     stored = hold_calendar(conn, outbox.now_ms, zone)
     if month >= local_time(outbox.now_ms, stored.zone)[:7]:
         raise Conflict("month_not_over", f"{month} has not ended yet, so it cannot be closed.")
-    [stored] = load(conn, CalendarRow, calendar.c.id, [stored.id], lock=True)
     if month > stored.closed:
         _save(conn, stored, replace(stored, closed=month))
         outbox.note("", actor, {"type": "month_closed", "month": month})
@@ -96,6 +99,10 @@ def list_months(conn: sa.Connection, state: CalendarRow, now_ms: int) -> list[cl
         }
         for month, sums in sorted(found.items(), reverse=True)
     ]
+
+
+def _lock(conn: sa.Connection) -> CalendarRow:
+    return CalendarRow(*conn.execute(sa.select(calendar).with_for_update()).one())
 
 
 def _save(conn: sa.Connection, before: CalendarRow, after: CalendarRow) -> CalendarRow:

@@ -124,12 +124,14 @@ class Warehouse:
         settled = {REVISING, *(new.lifted or ())}
         holds = {name: why for name, why in (old.holds or {}).items() if name not in settled}
         held, holds = dict(Counter(new.held) + passed), holds | (new.holds or {})
-        self.orders.put(replace(new, held=held, holds=holds or None, takes_over=None))
+        self.orders.put(replace(new, held=held, holds=holds or None, takes_over=None, carried=None))
 
-    def reinstate(self, old: OrderRow) -> None:
-        """Its revision has come to nothing, so it stands as it was."""
-        self.lift(replace(old, replaced_by=None), [REVISING])
-        event = {"type": "revision_dropped", "order": old.replaced_by}
+    def reinstate(self, old: OrderRow, new: OrderRow) -> None:
+        """Its revision has come to nothing. It stands, with the news that came meanwhile."""
+        holds, ship_to = (old.holds or {}) | (new.holds or {}), new.ship_to or old.ship_to
+        self.lift(replace(old, replaced_by=None, holds=holds, ship_to=ship_to), [REVISING])
+        self.orders.put(replace(self.orders.rows[new.id], holds=None))
+        event = {"type": "revision_dropped", "order": new.id}
         self._outbox.wake(order_key(old.id), "inventory", event)
 
     def shortage(self, order: OrderRow, wanted: Units) -> str | None:
@@ -164,7 +166,7 @@ class Warehouse:
         if order.run == run and not order.released:
             self.free(replace(order, released=True))
             if order.takes_over and (old := self.partner_of(order)):
-                self.reinstate(old)
+                self.reinstate(old, order)
         if order.run == run and order.wanted and not order.held:
             earlier = self.earlier_movement("release", f"{order_id}/{run}")
             lines = earlier.lines if earlier else {}
@@ -223,8 +225,8 @@ class Warehouse:
         tracking: str | None = None,
     ) -> ShipmentRow:
         """Ship `lines` of an open order, or all that remains."""
-        if order.takes_over:
-            raise Conflict("not_ready", f"Order {order.id} has yet to replace {order.takes_over}.")
+        if order.partner:
+            raise Conflict("not_ready", f"The revision of order {order.id} is still under way.")
         left = order.remaining()
         lines = left if lines is None else lines
         for sku, units in lines.items():

@@ -27,6 +27,7 @@ def keep_books(zone: ZoneInfo, op: "Operations") -> None:
     ):
         op.create_index(name, "payments", columns, sqlite_where=where, postgresql_where=where)
     op.add_column("orders", column("takes_over", sa.Text, nullable=True))
+    op.add_column("orders", column("carried", sa.Text, nullable=True))
     op.add_column("orders", column("intangible", sa.JSON, nullable=True))
     op.add_column("credit_notes", column("parts", sa.Text, server_default="[]"))
     op.add_column("credit_notes", column("gift_minor", sa.BigInteger, server_default="0"))

@@ -8,10 +8,11 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from phaseboard.ext.cases import ERASED, CaseKey, Eraser, Erasure, Keep, cases, labelled
-from phaseboard.ext.sql import among, load, upsert
+from phaseboard.ext.sql import among, existing, load, upsert
 from phaseboard.shop.books.tables import entries
 from phaseboard.shop.fulfillment.tables import shipments
 from phaseboard.shop.inventory.tables import customers
+from phaseboard.shop.orders.register import order_key
 from phaseboard.shop.orders.tables import OrderRow, orders
 from phaseboard.shop.orders.workflow import ORDER
 from phaseboard.shop.refunds.tables import CreditNoteRow, credit_notes
@@ -66,14 +67,26 @@ class OrderEraser(Eraser):
 
 
 def related(conn: sa.Connection, keys: Collection[str]) -> set[str]:
-    """The refunds and returns of these orders, and the questions about them."""
-    ids = set(_order_ids(keys))
+    """These orders' revisions, their refunds and returns, and the questions about them."""
+    ids = _with_revisions(conn, set(_order_ids(keys)))
     asked = sa.select(cases.c.key, cases.c.input).where(cases.c.workflow == "question")
-    return labelled(conn, "order", ids) | {
-        key
-        for key, text in (conn.execute(asked) if ids else ())
-        if (msgspec.json.decode(text) or {}).get("order_id") in ids
-    }
+    revisions = existing(conn, cases.c.key, map(order_key, ids))
+    return (
+        revisions
+        | labelled(conn, "order", ids)
+        | {
+            key
+            for key, text in (conn.execute(asked) if ids else ())
+            if (msgspec.json.decode(text) or {}).get("order_id") in ids
+        }
+    )
+
+
+def _with_revisions(conn: sa.Connection, ids: set[str]) -> set[str]:
+    links = (orders.c.id, orders.c.replaced_by, orders.c.takes_over)
+    query = sa.select(*links).where(sa.or_(*(among(conn, link, ids) for link in links)))
+    found = ids | {id for row in (conn.execute(query) if ids else ()) for id in row if id}
+    return ids if found == ids else _with_revisions(conn, found)
 
 
 def erase_from_ledgers(conn: sa.Connection, keys: Sequence[str]) -> None:

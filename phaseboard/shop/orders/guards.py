@@ -57,8 +57,8 @@ def call_off_revision(
                 raise Conflict("already_paying", message)
             _withdraw(conn, outbox, warehouse, note)
     new = warehouse.partner_of(old)
-    warehouse.reinstate(old)
     if new:
+        warehouse.reinstate(old, new)
         _cancel(conn, outbox, warehouse, new)
         outbox.cancel(order_key(new.id), actor, GIVEN_UP)
 
@@ -70,9 +70,7 @@ def _cancel(conn: sa.Connection, outbox: Outbox, warehouse: Warehouse, order: Or
         return
     for note in account.under_way:
         _withdraw(conn, outbox, warehouse, note)
-    # A revision may have booked it early, and it then ends without passing payment_reversal.
-    if account.payment.method == "prepaid":
-        account.reverse(conn, outbox.now_ms)
+    account.cancel(conn, outbox.now_ms)
 
 
 def _withdraw(

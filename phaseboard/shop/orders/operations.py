@@ -122,7 +122,8 @@ async def correct_address(
         if order.all_shipped() or case.input.source_status:
             raise Conflict("already_shipped", f"Order {case.id} has shipped.")
         if order.ship_to != ship_to:
-            warehouse.orders.put(replace(order, ship_to=ship_to))
+            for each in filter(None, (order, warehouse.partner_of(order))):
+                warehouse.orders.put(replace(each, ship_to=ship_to))
             warehouse.save()
             outbox.note(case.key, caller.name, {"type": "address_corrected"})
 
@@ -160,7 +161,7 @@ async def dismiss_order(engine: Engine, caller: Caller, order_id: str) -> client
         stored, _ = find_order(conn, case.id)
         if case.current_phase != "failed" or not stored or stored.run != case.run:
             raise Conflict("not_failed", f"Order {case.id} has not failed. Cancel it instead.")
-        warehouse.orders.put(replace(order, cancelled=True, holds=None))
+        warehouse.orders.put(replace(warehouse.unqueue(order), cancelled=True, holds=None))
         warehouse.save()
         outbox.note(case.key, caller.name, {"type": "dismissed"})
 

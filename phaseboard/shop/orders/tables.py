@@ -35,6 +35,7 @@ orders = table(
     column("ship_to", sa.JSON, nullable=True),
     column("replaced_by", sa.Text, nullable=True),
     column("takes_over", sa.Text, nullable=True),
+    column("carried", sa.Text, nullable=True),
     column("intangible", sa.JSON, nullable=True),
     sa.Index("orders_on_hold", "id", sqlite_where=_ON_HOLD, postgresql_where=_ON_HOLD),
 )
@@ -65,6 +66,7 @@ class OrderRow(msgspec.Struct, gc=False):
     replaced_by: str | None = None
     # The sale that this revision replaces, which stands until this one is certain.
     takes_over: str | None = None
+    carried: str | None = None  # JSON: the parts that the credits of that sale will take
     # The SKUs that need no shipping. They go with the last parcel.
     intangible: list[str] | None = None
 

@@ -86,11 +86,13 @@ def follow_dispute(conn: sa.Connection, outbox: Outbox, payment_id: str, intent:
         return True
     _book_dispute(conn, outbox, account, row, row.disputed_minor - before.disputed_minor)
 
-    order, hold = warehouse.order(row.holder, row.holder_run), f"{DISPUTED}:{row.provider_id}"
+    # Each turn for the worse holds it anew, even if someone has released it before.
+    order, name = warehouse.order(row.holder, row.holder_run), f"{DISPUTED}:{row.provider_id}:"
+    if earlier := [hold for hold in order.holds or () if hold.startswith(name)]:
+        order = warehouse.lift(order, earlier)
     if row.dispute in ("inquiry", "open", "lost") and not account.payment.reversed:
-        warehouse.hold(order, hold, DISPUTED, "Its payment is disputed. Answer that first.")
-    elif order.has_hold(hold):
-        warehouse.lift(order, [hold])
+        message = f"Its payment is disputed ({row.dispute})."
+        warehouse.hold(order, f"{name}{row.dispute}", DISPUTED, message)
     warehouse.save()
     undone = account.payment.reversed and order.released and order.run == row.holder_run
     if undone and (kept := account.refundable_minor()):  # its cancel could not give that back
@@ -116,5 +118,5 @@ def _book_dispute(
 def _gone(account: Account, amount_minor: int) -> list[Part]:
     """Money that has gone is a fact, whatever credits have claimed, and even beyond the sale."""
     within, free = max(0, min(amount_minor, account.money_minor)), account.unclaimed()
-    parts = take_amount(free if within <= total_of(free) else account.left, within)
+    parts = take_amount(free if within <= total_of(free) else account.sale_left(), within)
     return combined(parts, take_amount([], amount_minor - within))

@@ -5,6 +5,7 @@ from typing import Any
 from urllib.parse import quote
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from phaseboard import Case, Conflict, Invalid
 from phaseboard.ext.cases import CaseKey, Outbox, unchecked_submission
@@ -63,17 +64,8 @@ def open_credit(
     account = _require_sold(row, account, request)
 
     left, currency = account.unclaimed(), account.payment.currency
-    lines, most = _lines(request, account, row, left), account.refundable_minor()
-    parts = _parts(request, lines, left, account)
-    # A rounding may leave a little less than the goods cost. They then get all that there is.
-    amount, all_can_go = total_of(parts), 0 < most == total_of(left)
-    asks_exactly = isinstance(request, Refund | Difference) and (request.amount or not all_can_go)
-    if amount > most and asks_exactly:
-        raise _beyond_payment(account)
-    if amount > 0 and min(amount, most) >= total_of(left) > 0:
-        parts = left
-    elif not 0 <= amount <= most:
-        parts = take_amount(parts, max(0, min(amount, most)))
+    lines = _lines(request, account, row, left)
+    parts = _within_payment(request, _parts(request, lines, left, account), left, account)
     if isinstance(request, Rest):
         warehouse.hold(row, CANCELLING, CANCELLING, "Its unshipped rest is being cancelled.")
         warehouse.save()
@@ -158,12 +150,31 @@ def _require_sold(row: OrderRow, account: Account | None, request: Request) -> A
     return account
 
 
+def _within_payment(
+    request: Request, parts: list[Part], left: list[Part], account: Account
+) -> list[Part]:
+    """A refund beyond what can go back is refused. Goods that are given up get what there is."""
+    worth, most = total_of(parts), account.refundable_minor()
+    is_refund = isinstance(request, Refund | Difference)
+    by_amount = isinstance(request, Refund | Difference) and request.amount
+    unrefunded = isinstance(request, Return) and not request.refund
+    # What a line is worth is not known until the bank has decided.
+    if "open" in account.disputes() and not by_amount and not unrefunded:
+        raise _beyond_payment(account)
+    # Goods may cost a little more than is left of their order, if that was rounded down.
+    if 0 < most == total_of(left) <= worth and (worth == most or not by_amount):
+        return left
+    if worth > most and is_refund:
+        raise _beyond_payment(account)
+    return parts if 0 <= worth <= most else take_amount(parts, max(0, min(worth, most)))
+
+
 def _beyond_payment(account: Account) -> Conflict:
     payment = account.payment
-    left = f"{format_minor(account.refundable_minor(), payment.currency)} {payment.currency}"
-    if any(each.dispute == "open" for each in account.payments):
-        message = f"The payment of order {payment.order_id} is disputed, so {left} can go back."
+    if "open" in account.disputes():
+        message = f"The payment of order {payment.order_id} is disputed. Wait for the outcome."
         return Conflict("disputed", message)
+    left = f"{format_minor(account.refundable_minor(), payment.currency)} {payment.currency}"
     message = f"Order {payment.order_id} has {left} left to refund, counting refunds under way."
     return Conflict("beyond_payment", message)
 
@@ -216,28 +227,22 @@ def _parts(request: Request, lines: Units, left: list[Part], account: Account) -
 def _goods(
     named: list[CreditLine], units: Counter[str], left: list[Part], order_id: str
 ) -> list[Part]:
-    by_sku, taken = defaultdict[str, list[Part]](list), []
-    for part in left:
-        by_sku[part.sku].append(part)
-
-    def take(sku: str, count: int, number: int | None = None) -> None:
-        lines = by_sku[sku]
-        # The last units take along whatever averaging has left on the other lines.
-        if number and count < sum(part.quantity for part in lines):
-            lines = [part for part in lines if part.number == number]
-        if count and any(part.quantity for part in lines):
-            taken.append(some := take_units(lines, count))
-            by_sku[sku] = combined(by_sku[sku], negated(some))
-
-    for line in filter(lambda line: line.line, named):
-        has = sum(part.quantity for part in by_sku[line.sku] if part.number == line.line)
-        if line.quantity > has:
+    by_number, taken = {part.number: part for part in left}, list[Part]()
+    for line in (each for each in named if each.line):
+        part = by_number.get(line.line or 0)
+        has = part.quantity if part and part.sku == line.sku else 0
+        if not part or line.quantity > has:
             message = (
                 f"Line {line.line} of order {order_id} has {has} of {line.sku} left to credit."
             )
             raise Conflict("beyond_order", message)
-        take(line.sku, line.quantity, line.line)
+        taken += (some := take_units([part], line.quantity))
+        by_number[part.number] = next(
+            iter(combined([part], negated(some))), replace(part, quantity=0)
+        )
         units[line.sku] -= line.quantity
-    for sku, count in units.items():
-        take(sku, count)
-    return combined(*taken)
+    by_sku = defaultdict[str, list[Part]](list)
+    for part in combined(left, negated(taken)):
+        by_sku[part.sku].append(part)
+    # With no units left, this takes along what an average has left on the SKU's other lines.
+    return combined(taken, *(take_units(by_sku[sku], count) for sku, count in units.items()))

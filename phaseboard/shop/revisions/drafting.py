@@ -2,8 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -16,21 +17,17 @@ from phaseboard.shop.orders.model import (
     Charges,
     Id,
     Line,
-    LineNumber,
     Order,
     Payment,
     name_custom_lines,
 )
 from phaseboard.shop.orders.money import Amount, allocate, exact_minor, price_of, scaled, to_minor
-from phaseboard.shop.orders.parts import Part, tax_of, total_of
+from phaseboard.shop.orders.parts import Part, tax_of
 from phaseboard.shop.orders.pricing import Priced
+from phaseboard.shop.revisions.matching import RevisedLine, match_lines
 from phaseboard.shop.storefronts.statuses import as_invalid_order
 
 _INHERITED = {"unit_price", "name", "options", "tax_percent", "custom", "ships"}
-
-
-class RevisedLine(Line):
-    line: LineNumber | None = Field(None, description="The line that it continues, from 1.")
 
 
 class Revision(BaseModel):
@@ -48,144 +45,148 @@ class Revision(BaseModel):
     total: Amount | None = Field(None, description="If stated, any other total is refused.")
 
 
-class _Kept(NamedTuple):
-    """A new line or charge, with what was sold of those that it continues."""
+class Draft(NamedTuple):
+    """The order states every price and share, so that no later change can alter its total."""
 
-    item: Line | Charge
-    parts: list[Part]
+    order: Order
+    groups: list[int]
+    continued: list[int | None]
+
+
+@dataclass
+class _Sold:
+    """Some old lines or charges, in sum. `amount_minor` is as their prices were stated."""
+
+    units: int = 0
+    own_off_minor: int = 0
+    off_minor: int = 0
+    amount_minor: int = 0
+    tax_minor: int = 0
+
+    def add(self, part: Part, order: Order) -> "_Sold":
+        self.off_minor += part.discount_minor
+        self.amount_minor += _amount(part, order)
+        self.tax_minor += part.tax_minor
+        return self
 
 
 def draft_order(
     old: Order, sold: list[Part] | None, revision: Revision, price: Callable[[Order], Priced]
-) -> Order:
+) -> Draft:
     """`sold` is None if `old` could never be priced. The draft is paid by invoice."""
     name_custom_lines([new for new in revision.lines if not new.sku], (n.sku for n in old.lines))
-    lines, charges = _lines(old, sold, revision), _charges(old, sold, revision)
+    groups, continued = match_lines(old, revision.lines)
+    lines = _lines(old, sold, revision, groups, continued)
+    charges = _charges(old, sold, revision)
     discount = old.discount if revision.discount is None and not sold else revision.discount
     fields = dict(old) | {"id": revision.id, "payment": {"method": "invoice"}, "shipping": None}
     fields |= {"discount": discount} | dict.fromkeys(("tax", "total", "replaces", "difference"))
 
     def build(**leave_out: None) -> Order:
         given = {
-            name: [each.item.model_dump() | leave_out for each in kept]
-            for name, kept in (("lines", lines), ("charges", charges))
+            "lines": [line.model_dump() | leave_out for line, _ in lines],
+            "charges": [charge.model_dump() | leave_out for charge, _ in charges],
         }
         with as_invalid_order():
             return Order.model_validate(fields | given)
 
     priced = price(untaxed := build(tax=None, tax_percent=None))
     amounts = totals.add_up(untaxed, priced.lines_minor, priced.volume_discount_minor).amounts
+    for (line, _), listed, amount in zip(lines, priced.lines_minor, amounts, strict=False):
+        line.discount_share = from_minor(listed - amount, old.currency) or None
+        if line.unit_price is None:
+            gross = listed + exact_minor(line.discount or Decimal(0), old.currency)
+            line.unit_price = price_of(gross, line.quantity, old.currency)
     _keep_taxes(old, sold, revision, [*lines, *charges], amounts)
-    fields |= {"tax": revision.tax, "total": revision.total}
-    return build()
+    fields |= {"discount": None, "tax": revision.tax, "total": revision.total}
+    return Draft(build(), groups, continued)
 
 
-def _lines(old: Order, sold: list[Part] | None, revision: Revision) -> list[_Kept]:
-    currency, pools = old.currency, _pools(old, revision)
-    drawn = Counter[tuple[int, ...]]()
-    for given, pool in zip(revision.lines, pools, strict=True):
-        drawn[pool] += given.quantity
+def _lines(
+    old: Order,
+    sold: list[Part] | None,
+    revision: Revision,
+    groups: list[int],
+    continued: list[int | None],
+) -> list[tuple[Line, _Sold]]:
+    currency, sums, drawn = old.currency, defaultdict[int | None, _Sold](_Sold), Counter[object]()
+    for index, (each, group) in enumerate(zip(old.lines, groups, strict=True)):
+        sums[group].units += each.quantity
+        sums[group].own_off_minor += exact_minor(each.discount or Decimal(0), currency)
+        if sold:
+            sums[group].add(sold[index], old)
+    for given, first in zip(revision.lines, continued, strict=True):
+        drawn[first] += given.quantity
     kept = []
-    for given, pool in zip(revision.lines, pools, strict=True):
-        stated = given.model_dump(exclude={"line"}, include=given.model_fields_set | {"sku"})
-        stated = {name: value for name, value in stated.items() if value is not None}
-        earlier, parts = [old.lines[i] for i in pool], [sold[i] for i in pool] if sold else []
-        inherited = earlier[0].model_dump(include=_INHERITED) if earlier else {}
-        units = sum(each.quantity for each in earlier)
-        own = sum(exact_minor(each.discount, currency) for each in earlier if each.discount)
-        off = sum(part.discount_minor for part in parts)
-        if parts and inherited["unit_price"] is None:
-            gross = _amount(parts[:1], old) + parts[0].discount_minor
-            inherited["unit_price"] = price_of(gross, earlier[0].quantity, currency)
+    for given, first in zip(revision.lines, continued, strict=True):
+        was, named = sums[first], given.model_fields_set | {"sku"}
+        stated = given.model_dump(exclude={"line"}, include=named, exclude_none=True)
+        inherited = {} if first is None else old.lines[first].model_dump(include=_INHERITED)
+        if sold and first is not None and inherited["unit_price"] is None:
+            gross = _amount(sold[first], old) + sold[first].discount_minor
+            inherited["unit_price"] = price_of(gross, sold[first].quantity, currency)
         same_price = given.unit_price in (None, inherited.get("unit_price"))
-        if own and same_price and "discount" not in given.model_fields_set:
-            inherited["discount"] = from_minor(scaled(own, given.quantity, units), currency)
+        if was.own_off_minor and same_price and "discount" not in named:
+            own = scaled(was.own_off_minor, given.quantity, was.units)
+            inherited["discount"] = from_minor(own, currency)
         with as_invalid_order():
             line = Line.model_validate(inherited | stated)
-        if off > own and revision.discount is None and line.discount_share is None:
+        shared = was.off_minor - was.own_off_minor
+        if shared > 0 and revision.discount is None and line.discount_share is None:
             # More units get no more of it, since it may be a voucher for a fixed sum.
-            share = scaled(off - own, given.quantity, max(units, drawn[pool]))
+            share = scaled(shared, given.quantity, max(was.units, drawn[first]))
             most = totals.line_minor(line, line.unit_price or Decimal(0), currency)
             line.discount_share = from_minor(min(share, most), currency)
-        kept.append(_Kept(line, parts))
+        kept.append((line, was))
     return kept
 
 
-def _pools(old: Order, revision: Revision) -> list[tuple[int, ...]]:
-    """For each new line, the places of the old lines that it continues."""
-    places, counts = defaultdict[str, list[int]](list), Counter(n.sku for n in revision.lines)
-    for index, each in enumerate(old.lines):
-        places[each.sku].append(index)
-    pools, seen = list[tuple[int, ...]](), Counter[str]()
-    for new in revision.lines:
-        found, turn = places[new.sku], seen[new.sku]
-        seen[new.sku] += 1
-        if new.line:
-            if new.line > len(old.lines) or old.lines[new.line - 1].sku != new.sku:
-                raise Invalid(
-                    "unknown_line", f"Order {old.id} has no {new.sku} on line {new.line}."
-                )
-            found = [new.line - 1]
-        elif len(found) == counts[new.sku] and _fits(new, old.lines[found[turn]]):
-            found = [found[turn]]
-        else:
-            found = [index for index in found if _fits(new, old.lines[index])] or found
-        if len({_terms(old.lines[index]) for index in found}) > 1:
-            if new.unit_price is None or _fits(new, old.lines[found[0]]):
-                message = f"Order {old.id} has {new.sku} on lines that differ in price or options."
-                raise Invalid("price_needed", f"{message} Say which `line` this one continues.")
-            found = []
-        pools.append(tuple(found))
-    return pools
-
-
-def _fits(new: Line, earlier: Line) -> bool:
-    stated = ("unit_price", "name", "options")
-    return all(getattr(new, name) in (None, getattr(earlier, name)) for name in stated)
-
-
-def _terms(line: Line) -> tuple[object, ...]:
-    return line.unit_price, line.name, str(line.options), line.tax_percent
-
-
-def _charges(old: Order, sold: list[Part] | None, revision: Revision) -> list[_Kept]:
-    shipping, given = revision.shipping, revision.charges
+def _charges(old: Order, sold: list[Part] | None, revision: Revision) -> list[tuple[Charge, _Sold]]:
+    """New `charges` replace the old ones, but for the shipping if they name none."""
     kept = []
     for index, each in enumerate(totals.charges_of(old), len(old.lines)):
         charge = Charge.model_validate(each, from_attributes=True).model_copy()
         charge.tax = None if sold else charge.tax
-        kept.append(_Kept(charge, [sold[index]] if sold else []))
-    if given is not None:
-        short = bool(old.shipping) and all(charge.kind != "shipping" for charge in given)
-        kept = [*kept[:short], *(_Kept(charge.model_copy(), []) for charge in given)]
-    if shipping is not None:
-        gone = [each for each in kept if getattr(each.item, "kind", None) == "shipping"]
-        same: dict[str, Any] = (
-            gone[0].item.model_dump(include={"name", "tax_percent"}) if gone else {}
-        )
-        new = _Kept(
-            Charge(kind="shipping", amount=shipping, **same),
-            [part for each in gone for part in each.parts],
-        )
-        kept = [*([new] if shipping else []), *(each for each in kept if each not in gone)]
-    return kept
+        kept.append((charge, _Sold().add(sold[index], old) if sold else _Sold()))
+    if revision.charges is not None:
+        given = [(charge.model_copy(), _Sold()) for charge in revision.charges]
+        kept = given if _shipping(given) else _shipping(kept) + given
+    if revision.shipping is None:
+        return kept
+    others = [each for each in kept if each[0].kind != "shipping"]
+    if not revision.shipping:
+        return others
+    new, was = Charge(kind="shipping", amount=revision.shipping), _Sold()
+    for charge, part in _shipping(kept):
+        new.name, new.tax_percent = charge.name, charge.tax_percent
+        was.amount_minor += part.amount_minor
+        was.tax_minor += part.tax_minor
+    return [(new, was), *others]
+
+
+def _shipping(charges: list[tuple[Charge, _Sold]]) -> list[tuple[Charge, _Sold]]:
+    return [each for each in charges if each[0].kind == "shipping"]
 
 
 def _keep_taxes(
-    old: Order, sold: list[Part] | None, revision: Revision, kept: list[_Kept], amounts: list[int]
+    old: Order,
+    sold: list[Part] | None,
+    revision: Revision,
+    kept: Sequence[tuple[Line | Charge, _Sold]],
+    amounts: list[int],
 ) -> None:
     """Each line and charge keeps its ratio of tax. A stated total of tax has the last word."""
     currency = old.currency
     taxed = tax_of(sold) if sold else old.tax or any(line.tax for line in old.lines)
-    stated = sum(to_minor(each.item.tax, currency) for each in kept if each.item.tax)
+    stated = sum(to_minor(item.tax, currency) for item, _ in kept if item.tax)
     shares, unknown = {}, []
-    for index, ((item, parts), amount) in enumerate(zip(kept, amounts, strict=True)):
+    for index, ((item, was), amount) in enumerate(zip(kept, amounts, strict=True)):
         if item.tax is not None:
             continue
-        if (before := _amount(parts, old)) > 0 and (taxed or item.tax_percent):
-            shares[index] = scaled(tax_of(parts), amount, before)
-        elif parts and amount <= 0 and taxed:
-            shares[index] = tax_of(parts)
+        if was.amount_minor > 0 and (taxed or item.tax_percent):
+            shares[index] = scaled(was.tax_minor, amount, was.amount_minor)
+        elif amount <= 0 and was.tax_minor:
+            shares[index] = was.tax_minor
         elif isinstance(item, Line) and amount and item.tax_percent != 0:
             unknown.append(item.sku)
     if revision.tax is None and taxed and unknown:
@@ -198,9 +199,8 @@ def _keep_taxes(
         elif rest and not unknown:
             shares = {}
     for index, minor in shares.items():
-        kept[index].item.tax = from_minor(minor, currency)
+        kept[index][0].tax = from_minor(minor, currency)
 
 
-def _amount(parts: Sequence[Part], order: Order) -> int:
-    """As its prices are stated."""
-    return total_of(parts) - (0 if order.taxes_included else tax_of(parts))
+def _amount(part: Part, order: Order) -> int:
+    return part.total_minor if order.taxes_included else part.net_minor

@@ -16,16 +16,17 @@ from phaseboard.shop.orders.details import address_of, is_paid, lines_answer, su
 from phaseboard.shop.orders.guards import mark_cancelled
 from phaseboard.shop.orders.model import Address, Order, Payment
 from phaseboard.shop.orders.money import exact_minor, format_minor
-from phaseboard.shop.orders.parts import Part, combined, negated, parts_of, total_of
+from phaseboard.shop.orders.parts import combined, encode_parts, negated, parts_of, total_of
 from phaseboard.shop.orders.pricing import Priced
 from phaseboard.shop.orders.register import find_order
 from phaseboard.shop.orders.tables import POSSIBLY_SHIPPED, REVISING, OrderRow
+from phaseboard.shop.orders.totals import charges_of
 from phaseboard.shop.orders.workflow import GIVEN_UP, ORDER, priced
 from phaseboard.shop.payment.ledger import Change, apply_changes, payments_of, undone
 from phaseboard.shop.payment.providers.provider import is_saved
 from phaseboard.shop.payment.sales import recording
 from phaseboard.shop.payment.tables import PaymentRow, payment_id, payments
-from phaseboard.shop.revisions.carrying import carried_minor
+from phaseboard.shop.revisions.carrying import carry_credits
 from phaseboard.shop.revisions.drafting import Revision, draft_order
 from phaseboard.shop.settings import ShopSettings
 from phaseboard.shop.validation.tools import price_orders
@@ -61,17 +62,20 @@ def replace_order(
     agreed = _agreed(conn, case, settings)
     account = _sale(conn, outbox, case, agreed, settings)
     sold = account.sold if account else parts_of(case.input, agreed) if agreed else None
-    order = draft_order(case.input, sold, revision, price)
+    order, groups, continued = draft_order(case.input, sold, revision, price)
     new = price(order)
     order.total = from_minor(new.total_minor, order.currency)
     order.ship_to = Address(**to) if (to := address_of(case.input, old)) else None
     parts = parts_of(order, new)
-    carried, difference = _difference(account, parts, revision) if account else (0, None)
+    carried, difference = [], None
+    if account:
+        credited = combined(account.sold, negated(account.left))
+        carried = carry_credits(account.sold, credited, groups, parts, continued)
+        difference = _difference(account, new.total_minor - total_of(carried), revision)
     order.payment = _payment(conn, case, revision, new.total_minor, difference)
 
-    linked = {"replaces": case.id, "difference": None}
-    if difference is not None:
-        linked["difference"] = from_minor(difference, order.currency)  # type: ignore[assignment]
+    stated = None if difference is None else from_minor(difference, order.currency)
+    linked = {"replaces": case.id, "difference": stated}
     text = order.model_copy(update=linked).model_dump_json(exclude_defaults=True)
     if outbox.accept([engine.submission(ORDER, order.id, order, actor, text)]) != ["accepted"]:
         raise taken
@@ -84,7 +88,8 @@ def replace_order(
     # The revision takes over the place in the queue, and settles the holds.
     row = warehouse.order(order.id, 1)
     row.lifted = sorted({*(old.holds or ()), *(old.lifted or ())}) or None
-    row.takes_over = case.id if account else None
+    if account:
+        row.takes_over, row.carried = case.id, encode_parts(carried)
     wanted = warehouse.lacking(row, units_of(order))
     if settings.short_stock == "refuse" and (shortage := warehouse.shortage(row, wanted)):
         raise Conflict("out_of_stock", f"{shortage} Order {case.id} stays as it is.")
@@ -97,7 +102,7 @@ def replace_order(
         "lines": lines_answer(conn, order, new, parts),
         **sums_answer(order, new),
         "was": format_minor(total_of(sold), order.currency) if sold else None,
-        "credited": format_minor(carried, order.currency),
+        "credited": format_minor(total_of(carried), order.currency),
         "difference": None if difference is None else format_minor(difference, order.currency),
     }
 
@@ -124,10 +129,21 @@ def _require_revisable(case: Case[Order], old: OrderRow) -> None:
 def _is_as_asked(stored: Order | None, revision: Revision) -> bool:
     if not stored or len(stored.lines) != len(revision.lines):
         return False
-    return revision.total in (None, stored.total) and all(
-        (asked.sku or line.sku, asked.quantity) == (line.sku, line.quantity)
-        and asked.unit_price in (None, line.unit_price)
-        for asked, line in zip(revision.lines, stored.lines, strict=True)
+    charges, shares = charges_of(stored), (line.discount_share or 0 for line in stored.lines)
+    has = {
+        "payment": stored.payment,
+        "discount": stored.discount or sum(shares),
+        "shipping": sum(charge.amount for charge in charges if charge.kind == "shipping"),
+        "tax": stored.tax or 0,
+        "total": stored.total,
+    }
+    return (
+        all(getattr(revision, name) in (None, value) for name, value in has.items())
+        and all(charge in stored.charges for charge in revision.charges or ())
+        and all(
+            asked.model_dump(exclude={"line"}, exclude_defaults=True).items() <= dict(line).items()
+            for asked, line in zip(revision.lines, stored.lines, strict=True)
+        )
     )
 
 
@@ -161,20 +177,19 @@ def _sale(
     if account.under_way:
         message = f"A credit of order {case.id} is under way. Let it end, or cancel it, first."
         raise Conflict("credit_under_way", message)
-    if any(payment.dispute == "open" for payment in account.payments):
+    if account.disputes() - {"won"}:
         raise Conflict("disputed", f"The payment of order {case.id} is disputed.")
     return account
 
 
-def _difference(account: Account, parts: list[Part], revision: Revision) -> tuple[int, int]:
-    """The credits that carry over, and what is then due on top or, below zero, goes back."""
-    carried = carried_minor(account.sold, combined(account.sold, negated(account.left)), parts)
-    keeps = not revision.payment or revision.payment.method == account.payment.method
-    difference = total_of(parts) - carried - total_of(account.left) * keeps
-    if -difference > account.refundable_minor():
+def _difference(account: Account, due_minor: int, revision: Revision) -> int:
+    """What is to be paid on top or, below zero, goes back."""
+    if revision.payment and revision.payment.method != account.payment.method:
+        return due_minor
+    if (back_minor := total_of(account.left) - due_minor) > account.refundable_minor():
         left = format_minor(account.refundable_minor(), account.payment.currency)
         raise Conflict("beyond_payment", f"It would give back more than the {left} that is left.")
-    return carried, difference
+    return -back_minor
 
 
 def _payment(
@@ -187,8 +202,9 @@ def _payment(
             message = f"The gift card pays {given.gift_card}, of {format_minor(due, currency)} due."
             raise Invalid("gift_card_too_large", message)
         return given
-    gift = min(due, exact_minor(old.gift_card, currency)) if old.gift_card else 0
-    gift *= difference is None
+    # A sale's gift card has paid already, and passes on with its other money.
+    unspent = old.gift_card if difference is None else None
+    gift = min(due, exact_minor(unspent, currency)) if unspent else 0
     spent = any(payment.provider_id for payment in payments_of(conn, case))
     if (
         old.method == "card"

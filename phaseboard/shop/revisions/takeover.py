@@ -11,7 +11,14 @@ from phaseboard.shop.books.account import Account, account_of, provider_ids
 from phaseboard.shop.books.entries import book_sales
 from phaseboard.shop.inventory.ledger import Warehouse
 from phaseboard.shop.orders.money import exact_minor
-from phaseboard.shop.orders.parts import combined, decode_parts, negated, total_of
+from phaseboard.shop.orders.parts import (
+    Part,
+    combined,
+    decode_parts,
+    negated,
+    take_amount,
+    total_of,
+)
 from phaseboard.shop.orders.register import order_key
 from phaseboard.shop.orders.tables import OrderRow
 from phaseboard.shop.orders.workflow import GIVEN_UP, order_brief, priced
@@ -20,7 +27,6 @@ from phaseboard.shop.payment.tables import PaymentRow, payment_id, payments
 from phaseboard.shop.refunds.credits import open_credit
 from phaseboard.shop.refunds.notes import difference_id
 from phaseboard.shop.refunds.requests import Difference
-from phaseboard.shop.revisions.carrying import carried_parts
 from phaseboard.shop.settings import ShopSettings
 
 ACTOR = "payment"
@@ -37,14 +43,14 @@ def take_over(
     old = warehouse.partner_of(new)
     if new.cancelled or new.released or not old or old.released:
         return Undo("cancelled", f"It no longer replaces order {new.takes_over}.")
+    account = account_of(conn, old.id, old.run)
+    assert account, "only a sale is held for its revision"
+    if account.disputes() & {"open", "lost"}:
+        return Undo("disputed", f"The payment of order {old.id} is disputed, so that order stands.")
     back_minor = -exact_minor(order.difference, order.currency) if order.difference else 0
     if back_minor > 0 and (delay := _give_back(conn, outbox, old, case, back_minor)):
         return delay
-    account = account_of(conn, old.id, old.run)
-    assert account, "only a sale is held for its revision"
-    if any(note.state == "paying" for note in account.notes):
-        return Wait("payment", 1)
-    _pass_on(conn, outbox, account, case, settings)
+    _pass_on(conn, outbox, account, case, decode_parts(new.carried or "[]"), settings)
     warehouse.take_over(new, old)
     warehouse.save()
     outbox.cancel(order_key(old.id), ACTOR, GIVEN_UP)
@@ -67,17 +73,18 @@ def _give_back(
 
 
 def _pass_on(
-    conn: sa.Connection, outbox: Outbox, old: Account, case: Case, settings: ShopSettings
+    conn: sa.Connection,
+    outbox: Outbox,
+    old: Account,
+    case: Case,
+    carried: list[Part],
+    settings: ShopSettings,
 ) -> None:
     """Under another method of payment, the old order keeps its money, to give it back."""
     order, now_ms, own_id = order_brief(case), outbox.now_ms, payment_id(case.id, case.run)
     locked = LockedRows(conn, PaymentRow, payments.c.id, [own_id, *(p.id for p in old.payments)])
     own, sale = locked.rows[own_id], sale_entry(case, priced(case), settings)
     own.gift_minor, kept_minor = sale.gift_minor, 0
-    difference = (n for n in old.notes if n.kind == "revision" and n.request["by"] == case.id)
-    credited = combined(
-        old.sold, negated(old.left), *(negated(decode_parts(n.parts)) for n in difference)
-    )
     if own.method == old.payment.method:
         kept_minor, gift_minor = total_of(old.left), old.gift_minor
         old.payment.passed_to = case.id
@@ -87,6 +94,8 @@ def _pass_on(
         own.kept = [each.id for each in old.payments]
         own.invoiced_on, own.due_on = old.payment.invoiced_on, old.payment.due_on
         sale.gift_minor += gift_minor
+    else:
+        old.cancel(conn, now_ms)
     if own.method == "invoice" and (not own.kept or own.due_on):
         own.invoiced_on = own.invoiced_on or sale.date[:10]
         if not own.due_on or order.payment.due_on or order.payment.terms_days is not None:
@@ -98,8 +107,9 @@ def _pass_on(
 
     new = account_of(conn, case.id, case.run)
     assert new, "its sale is booked"
-    # So that what is left of it is exactly the money that it has.
-    carried_minor = sale.total_minor - kept_minor - own.taken_minor - own.gift_minor
-    carried = carried_parts(old.sold, credited, new.sold, carried_minor)
+    # The provider may have refunded more of the old order since the difference was worked out.
+    left = combined(new.sold, negated(carried))
+    since = total_of(left) - kept_minor - own.taken_minor - own.gift_minor
+    carried = combined(carried, take_amount(left, max(0, since)))
     new.add(conn, now_ms, "carried", negated(carried), id=old.payment.order_id)
     new.save_owed(conn)

@@ -121,7 +121,7 @@ def apply_news(conn: sa.Connection, outbox: Outbox, news: News, actor: str) -> E
         is_ahead = case.phase not in _BEFORE_PAYMENT
         awaits_money = not (known.payment.paid or is_ahead or case.status == "done")
         # The source's word is for its own amount, and a revision may come to more.
-        owed = Decimal((case.amount or "Infinity").partition(" ")[0])
+        owed = Decimal((case.amount or str(known.total or "Infinity")).partition(" ")[0])
         if said.payment.paid and awaits_money and (len(sales) == 1 or owed <= (said.total or 0)):
             signal_paid(outbox, case.key, actor, said.payment.paid_at)
             updated = True

@@ -1,7 +1,6 @@
 """Takes in the webhooks of Shopify and WooCommerce, in any order and however often they come."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -11,19 +10,16 @@ import sqlalchemy as sa
 import structlog
 from pydantic import BaseModel
 
-from phaseboard import Conflict, Invalid
+from phaseboard import Invalid
 from phaseboard.ext.cases import Caller, Engine, Outbox
 from phaseboard.ext.sql import LockedRows
-from phaseboard.shop.orders.details import readable
 from phaseboard.shop.orders.model import Address, Id, Order
 from phaseboard.shop.orders.register import find_order
 from phaseboard.shop.orders.views import submission
-from phaseboard.shop.orders.workflow import ORDER
-from phaseboard.shop.refunds.operations import refund_order
-from phaseboard.shop.refunds.requests import Refund
 from phaseboard.shop.storefronts import shopify, woocommerce
 from phaseboard.shop.storefronts.comparing import fingerprint
 from phaseboard.shop.storefronts.edits import EDIT, REFUND, Edit, follow_edit
+from phaseboard.shop.storefronts.refunds import record_refunds
 from phaseboard.shop.storefronts.statuses import as_invalid_order, order_id
 from phaseboard.shop.storefronts.tables import SourceOrderRow, source_orders
 from phaseboard.shop.storefronts.updates import (
@@ -33,8 +29,6 @@ from phaseboard.shop.storefronts.updates import (
     apply_news,
 )
 
-# Shopify waits five seconds for an answer.
-SETTLE_SECONDS = 2
 SHOPIFY_TOPICS = {
     f"orders/{event}"
     for event in ("create", "paid", "updated", "cancelled", "fulfilled", "partially_fulfilled")
@@ -140,18 +134,8 @@ async def receive(engine: Engine, shop: str, delivery: Delivery) -> str:
         outcome = "updated" if await follow_edit(engine, caller, delivery.edit) else outcome
     if outcome == "held":
         log.warning("order_held", order=known_as)
-    found = (
-        await engine.cases(ORDER.name, [known_as], SETTLE_SECONDS) if known_as and refunds else ()
-    )
-    for order in filter(None, map(readable, found)):
-        for id, stated in refunds.items():
-            amount, _, currency = stated.partition(" ")
-            # It is only written down. No card is ever refunded on a webhook's word.
-            if Decimal(amount) and currency == order.currency and order.payment.method != "card":
-                # Cancelled, or not yet paid for. The order's next webhook tries again.
-                with suppress(Conflict, Invalid), as_invalid_order():
-                    refund = Refund(id=f"source-{id}", amount=Decimal(amount))
-                    await refund_order(engine, caller, order.id, refund)
+    if known_as and refunded:
+        await record_refunds(engine, known_as, refunds, caller.name)
     return outcome
 
 

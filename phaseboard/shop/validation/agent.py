@@ -1,6 +1,6 @@
 """The validation agent: checks an order, prices it and gives it a dispatch date."""
 
-from phaseboard import Case, Reason, Refused, Tools
+from phaseboard import Case, Park, Reason, Refused, Tools, Violation
 from phaseboard.shop.orders.model import Order
 from phaseboard.shop.orders.refusals import turned_down
 from phaseboard.shop.orders.rules import dispatch_date
@@ -22,6 +22,10 @@ async def validate(case: Case[Order], tools: Tools) -> Validated:
     try:
         priced = await tools.call(pricing, ThisOrder())
     except Refused as refusal:
+        if order.difference is not None and not isinstance(refusal, Violation):
+            # Failing here would skip stock_release, which lets the old order go on.
+            advice = f"Release order {order.replaces} to call its revision off."
+            raise Park(refusal.code, f"{refusal.message} {advice}") from None
         return Validated(reason=turned_down(order, refusal))
     day = dispatch_date(order.placed_at or case.entered_at, settings.timezone, settings.cutoff)
     return Validated(priced=priced, dispatch_date=day)

@@ -1,7 +1,7 @@
 """The pick list, and orders that may have shipped."""
 
 from phaseboard.client import Client
-from phaseboard.shop.fulfillment import picking
+from phaseboard.shop.fulfillment import holds
 from tests.support.served_shop import ADDRESS, lines, refused
 
 
@@ -31,7 +31,7 @@ def test_an_order_that_may_have_shipped_is_not_cancelled_until_someone_has_looke
     shop.stock_up(MUG=10)
     for id in "AB":
         shop.buy(id, lines(MUG=1))
-    assert shop.board.wait(shop.board.engine.board.write(picking.mark_possibly_shipped, ["A", "B"]))
+    assert shop.board.wait(shop.board.engine.board.write(holds.mark_possibly_shipped, ["A", "B"]))
     page = shop.client.request("GET", "/v1/picks")
     assert ([p["possibly_shipped"] for p in page["orders"]], page["totals"]) == ([True] * 2, [])
     with refused("possibly_shipped"):

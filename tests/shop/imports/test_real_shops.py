@@ -37,7 +37,7 @@ def test_each_sample_of_a_web_shop_is_treated_as_its_status_says(shop, shared_da
     def sample(name):
         return json.loads((shared_data / name).read_text())
 
-    monkeypatch.setattr("phaseboard.shop.storefronts.webhooks.SETTLE_SECONDS", 0)
+    monkeypatch.setattr("phaseboard.shop.storefronts.refunds.SETTLE_SECONDS", 0)
     shop.stock_up(**dict.fromkeys(("IPOD2008PINK", "93", "BAR3", "87", "34"), 5))
     for topic in ("refunds/create", "orders/create", "orders/cancelled"):
         shop.hear("shopify", topic, sample(f"shopify/{topic.replace('/', '.')}.json"))

@@ -10,7 +10,7 @@ from tests.support.promises import check_board
 
 
 @pytest.fixture
-def shop(stripe_line):
+def waiting_shop(stripe_line):
     """A StripeShop whose orders wait for the warehouse. It must end with clean books."""
     with StripeShop.open(stripe_line, shipping="warehouse", short_stock="wait") as shop:
         yield shop
@@ -41,7 +41,8 @@ def hear(shop, *arguments, **more):
     return outcome
 
 
-def test_a_revision_keeps_a_payment_whose_token_serves_once(shop, stripe_line):
+def test_a_revision_keeps_a_payment_whose_token_serves_once(waiting_shop, stripe_line):
+    shop = waiting_shop
     shop.buy(stripe_line.card(), quantity=3)
     revise(shop, 2).expect(waiting_on="shipment")
     assert (stripe_line.taken(), shop.payment("1002")) == ([(3750, 1250)], ("37.50", "12.50"))
@@ -55,7 +56,8 @@ def test_a_revision_keeps_a_payment_whose_token_serves_once(shop, stripe_line):
     check_board(shop.board)
 
 
-def test_a_refund_made_at_stripe_is_booked_on_the_revision(shop, stripe_line):
+def test_a_refund_made_at_stripe_is_booked_on_the_revision(waiting_shop, stripe_line):
+    shop = waiting_shop
     shop.buy(stripe_line.card(), quantity=3)
     revise(shop, 2)
     [intent] = stripe_line.intents
@@ -64,7 +66,8 @@ def test_a_refund_made_at_stripe_is_booked_on_the_revision(shop, stripe_line):
     assert detail(shop, "1002")["money"]["refundable"] == "20.00"
 
 
-def test_a_credit_that_stripe_pays_only_in_part_shrinks_to_that(shop, stripe_line):
+def test_a_credit_that_stripe_pays_only_in_part_shrinks_to_that(waiting_shop, stripe_line):
+    shop = waiting_shop
     shop.buy(stripe_line.card(), quantity=2)
     revise(shop, 3, token=stripe_line.card())
     answers = iter([lambda forward: forward(), error(400)])
@@ -78,7 +81,10 @@ def test_a_credit_that_stripe_pays_only_in_part_shrinks_to_that(shop, stripe_lin
     assert detail(shop, "1002")["money"]["refundable"] == "30.00"
 
 
-def test_a_saved_card_is_charged_off_session_only_while_its_customer_is_away(shop, stripe_line):
+def test_a_saved_card_is_charged_off_session_only_while_its_customer_is_away(
+    waiting_shop, stripe_line
+):
+    shop = waiting_shop
     card = stripe_line.saved_card()
     shop.buy(card, id="here")
     shop.buy(card, id="said", payment={"method": "card", "token": card, "off_session": True})
@@ -92,7 +98,8 @@ def test_a_saved_card_is_charged_off_session_only_while_its_customer_is_away(sho
     shop.board.case("waited", "order").expect(waiting_on="shipment")
 
 
-def test_a_customer_who_is_away_has_days_to_answer_a_challenge(shop, stripe_line):
+def test_a_customer_who_is_away_has_days_to_answer_a_challenge(waiting_shop, stripe_line):
+    shop = waiting_shop
     card = stripe_line.saved_card(CHALLENGED)
     order = shop.buy(card, placed_at="2026-01-01T10:00Z")
     shop.board.advance(timedelta(days=2))
@@ -102,7 +109,10 @@ def test_a_customer_who_is_away_has_days_to_answer_a_challenge(shop, stripe_line
 
 
 @pytest.mark.parametrize("verdict", ["won", "lost"])
-def test_a_dispute_is_shown_and_booked_and_its_money_cannot_go_back(shop, stripe_line, verdict):
+def test_a_dispute_is_shown_and_booked_and_its_money_cannot_go_back(
+    waiting_shop, stripe_line, verdict
+):
+    shop = waiting_shop
     shop.buy(tax="5.00")
     assert [hear(shop, "warning_needs_response"), booked(shop)] == [
         "dispute_changed",
@@ -129,7 +139,8 @@ def test_a_dispute_is_shown_and_booked_and_its_money_cannot_go_back(shop, stripe
 
 @pytest.mark.parametrize("heard", [True, False])
 @pytest.mark.parametrize(("verdict", "refunded"), [("won", 2500), ("lost", 0)])
-def test_a_disputed_order_can_be_cancelled(shop, stripe_line, heard, verdict, refunded):
+def test_a_disputed_order_can_be_cancelled(waiting_shop, stripe_line, heard, verdict, refunded):
+    shop = waiting_shop
     order = shop.buy()
     hear(shop) if heard else shop.dispute()
     shop.ask("orders/1001/cancel")
@@ -141,7 +152,8 @@ def test_a_disputed_order_can_be_cancelled(shop, stripe_line, heard, verdict, re
     assert sum(float(total) for _, total in booked(shop)) == 0
 
 
-def test_a_dispute_that_only_a_refusal_tells_of_holds_up_no_cancel(shop, stripe_line):
+def test_a_dispute_that_only_a_refusal_tells_of_holds_up_no_cancel(waiting_shop, stripe_line):
+    shop = waiting_shop
     order = shop.buy()
     stripe_line.faults = {"POST /v1/refunds": error(400, code="charge_disputed")}
     shop.ask("orders/1001/cancel")
@@ -149,7 +161,8 @@ def test_a_dispute_that_only_a_refusal_tells_of_holds_up_no_cancel(shop, stripe_
     assert (shop.stock(), detail(shop)["payment"]["dispute"]["state"]) == ((10, 0), "open")
 
 
-def test_a_dispute_of_more_than_is_left_is_booked_whole(shop):
+def test_a_dispute_of_more_than_is_left_is_booked_whole(waiting_shop):
+    shop = waiting_shop
     shop.buy()
     shop.refund("10.00")
     hear(shop, "lost", amount=2500)
@@ -157,8 +170,53 @@ def test_a_dispute_of_more_than_is_left_is_booked_whole(shop):
     assert detail(shop)["money"]["refundable"] == "0.00"
 
 
-def test_reconcile_names_a_dispute_of_which_no_event_came(shop):
+def test_reconcile_names_a_dispute_of_which_no_event_came(waiting_shop):
+    shop = waiting_shop
     shop.buy()
     event = shop.dispute()
     assert "25.00 USD disputed (open)" in shop.disagreements()[0]
     shop.deliver(event)
+
+
+@pytest.mark.parametrize(("verdict", "left"), [("won", 0), ("lost", -25)])
+def test_a_dispute_of_money_that_has_gone_back_stays_on_the_books(waiting_shop, verdict, left):
+    shop = waiting_shop
+    shop.buy().cancel()
+    hear(shop, amount=2500)
+    hear(shop, verdict, amount=2500)
+    assert sum(float(total) for _, total in booked(shop)) == left
+
+
+def test_a_disputed_order_ships_only_on_a_persons_latest_word(waiting_shop, stripe_line):
+    shop = waiting_shop
+    shop.buy()
+    for status in "warning_needs_response", "needs_response", "lost":
+        hear(shop, status)
+        assert [hold["code"] for hold in detail(shop)["holds"]] == ["disputed"]
+        assert revise(shop, 2, token=stripe_line.card()) == "disputed"
+        shop.ask("orders/1001/release")
+
+
+def test_a_dispute_during_a_revision_calls_it_off(waiting_shop):
+    shop = waiting_shop
+    shop.buy()
+    shop.pause("payment_processing")
+    revision = revise(shop, 1)
+    hear(shop)
+    shop.pause("payment_processing", False)
+    shop.board.settle()
+    assert revision.expect("failed").reason.code == "disputed"
+    assert [hold["code"] for hold in detail(shop)["holds"]] == ["disputed"]
+
+
+def test_goods_are_not_given_up_for_nothing_while_a_dispute_is_open(waiting_shop, stripe_line):
+    shop = waiting_shop
+    shop.buy()
+    shop.ask("orders/1001/shipments", id="1", lines=[{"sku": "MUG", "quantity": 1}])
+    hear(shop)
+    for path in "cancel-rest", "returns":
+        assert (
+            shop.http.post(f"/v1/orders/1001/{path}", json={"id": "2"}).json()["code"] == "disputed"
+        )
+    hear(shop, "won")
+    assert shop.ask("orders/1001/cancel-rest", id="2")["amount"] == "12.50"

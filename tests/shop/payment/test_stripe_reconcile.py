@@ -19,7 +19,7 @@ LIST, LOOK = "GET /v1/payment_intents", "GET /v1/payment_intents/ID"
 
 
 @pytest.fixture
-def shop(stripe_line, stripe_stand_in, database_url, monkeypatch):
+def traded_shop(stripe_line, stripe_stand_in, database_url, monkeypatch):
     """Six orders from A to F, on an account of their own. Stripe lists two to a page, F first."""
     stripe_line.stripe.base_url = f"{stripe_stand_in}{secrets.token_hex(4)}"
     monkeypatch.setattr(stripe_api, "PAGE", 2)
@@ -59,7 +59,8 @@ def change_row(shop, order_id, **values):
     shop.board.engine.database.transact(lambda conn: conn.execute(change))
 
 
-def test_payments_that_agree_cost_a_call_a_page_and_each_run_starts_afresh(shop):
+def test_payments_that_agree_cost_a_call_a_page_and_each_run_starts_afresh(traded_shop):
+    shop = traded_shop
     shop.refund("1.00", order_id="B")
     assert check(shop) == ("", [LIST] * 3)
     refund_at_stripe(shop, "F")
@@ -68,7 +69,8 @@ def test_payments_that_agree_cost_a_call_a_page_and_each_run_starts_afresh(shop)
     assert shop.board.wait(shop.board.engine.read(lambda conn: conn.scalar(count))) == 1
 
 
-def test_it_carries_on_and_reports_what_it_kept_only_if_that_is_still_so(shop):
+def test_it_carries_on_and_reports_what_it_kept_only_if_that_is_still_so(traded_shop):
+    shop = traded_shop
     for order_id in "AEF":
         refund_at_stripe(shop, order_id)
     break_off(shop, 4)  # two pages, and a closer look at E and F
@@ -76,7 +78,8 @@ def test_it_carries_on_and_reports_what_it_kept_only_if_that_is_still_so(shop):
     assert check(shop) == ("AF", [LIST, LOOK, LOOK, LOOK])
 
 
-def test_a_stray_that_was_kept_is_dropped_once_it_is_refunded(shop):
+def test_a_stray_that_was_kept_is_dropped_once_it_is_refunded(traded_shop):
+    shop = traded_shop
     for order_id in "EF":
         change_row(shop, order_id, provider_id=None)
     break_off(shop, 3)
@@ -84,7 +87,8 @@ def test_a_stray_that_was_kept_is_dropped_once_it_is_refunded(shop):
     assert check(shop) == ("E", [LIST, LIST, LOOK, LOOK])
 
 
-def test_payments_that_the_list_leaves_out_are_asked_about_once_each(shop):
+def test_payments_that_the_list_leaves_out_are_asked_about_once_each(traded_shop):
+    shop = traded_shop
     empty = {LIST + "$": lambda _: (200, {"data": [], "has_more": False})}
     after(shop, 4, unreachable)
     shop.line.faults = empty | shop.line.faults
@@ -94,7 +98,8 @@ def test_payments_that_the_list_leaves_out_are_asked_about_once_each(shop):
     assert check(shop) == ("", [LOOK] * 3)
 
 
-def test_a_cancelled_request_loses_only_the_page_that_it_waited_for(shop):
+def test_a_cancelled_request_loses_only_the_page_that_it_waited_for(traded_shop):
+    shop = traded_shop
     reached, cancelled = threading.Event(), threading.Event()
 
     def stall(_):
@@ -112,7 +117,8 @@ def test_a_cancelled_request_loses_only_the_page_that_it_waited_for(shop):
     assert check(shop) == ("", [LIST])
 
 
-def test_the_job_carries_on_after_an_outage(shop):
+def test_the_job_carries_on_after_an_outage(traded_shop):
+    shop = traded_shop
     refund_at_stripe(shop, "F")
     after(shop, 3, unreachable)
     shop.board.wait(shop.board.engine.write(RECONCILE.queue, "tonight"))
@@ -125,14 +131,17 @@ def test_the_job_carries_on_after_an_outage(shop):
     assert (found["state"], found["count"], shop.line.calls()) == ("done", 1, [LIST, LOOK])
 
 
-def test_other_days_or_an_old_interruption_start_afresh(shop):
+def test_other_days_or_an_old_interruption_start_afresh(traded_shop):
+    shop = traded_shop
     break_off(shop, 2)
     assert check(shop, days=30) == ("", [LIST] * 3)
     shop.board.advance(days=3)
     assert check(shop) == ("", [LIST] * 3)
 
 
-def test_runs_at_the_same_time_each_report_everything(shop):
+def test_runs_at_the_same_time_each_report_everything(traded_shop):
+    shop = traded_shop
+
     async def together():
         return await asyncio.gather(*(check_provider(shop.board.engine, None) for _ in range(3)))
 
@@ -143,7 +152,8 @@ def test_runs_at_the_same_time_each_report_everything(shop):
     assert [[finding.subject for finding in each] for each in found] == [["A", "F"]] * 3
 
 
-def test_a_dispute_that_differs_is_named(shop):
+def test_a_dispute_that_differs_is_named(traded_shop):
+    shop = traded_shop
     shop.dispute(amount=700)
     [finding] = shop.board.wait(check_provider(shop.board.engine, None))
     assert "0.00 USD refunded with 7.00 USD disputed (open) on pi_" in finding.message

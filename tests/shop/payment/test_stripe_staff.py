@@ -9,6 +9,7 @@ ONE_MUG = [{"sku": "MUG", "quantity": 1}]
 
 @pytest.fixture
 def careful_shop(stripe_line):
+    """A StripeShop in which every order needs an approval."""
     with StripeShop.open(stripe_line, approval_limits="USD=20") as shop:
         yield shop
 

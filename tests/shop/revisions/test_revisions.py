@@ -312,3 +312,75 @@ def test_only_the_difference_moves_wherever_the_agents_crash(units, money):
         check_board(board)
 
     crash_at_every_step(lambda: shops.shop_app(shipping="warehouse"), scenario)
+
+
+@pytest.mark.parametrize(("kept", "difference"), [(1, "0.00"), (2, "-10.00")])
+def test_a_credit_stays_with_its_own_line_of_a_sku(shop, kept, difference):
+    shop.stock_up(TEE=9)
+    shop.buy("A", at(10, TEE=1) + at(30, TEE=1))
+    shop.credit(shop.client.refund("A", id="1", lines=[{"sku": "TEE", "quantity": 1, "line": 2}]))
+    wanted = [{"sku": "TEE", "quantity": 1, "line": kept}]
+    assert shop.client.preview_revision("A", wanted, id="A2")["difference"] == difference
+    shop.client.revise("A", wanted, id="A2")
+    assert shop.detail("A2")["money"]["refundable"] == ("10.00" if kept == 1 else "0.00")
+
+
+def test_what_changes_before_a_revision_is_checked_strands_nothing(shop):
+    shop.stock_up(MUG=9, CAP=1)
+    for id in "AB":
+        shop.buy(id, lines(MUG=1), "invoice", customer={"id": id})
+    shop.client.revise("A", lines(MUG=1, CAP=1), id="A2")
+    shop.client.revise("B", lines(MUG=8), id="B2")
+    shop.client.put_product("CAP", name="Cap", price="99.00", currency="USD")
+    shop.client.put_customer("B", blocked=True)
+    assert shop.detail("A2")["total"] == "20.00"
+    assert "Release order B" in shop.order("B2").expect(status="parked").reason.message
+    shop.client.release("B")
+    shop.order("B2").expect("cancelled")
+    shop.buy("C", lines(MUG=7)).expect(waiting_on="shipment")
+
+
+def test_a_sale_that_was_booked_early_is_reversed_if_another_method_pays(open_shop):
+    shop = open_shop(short_stock="wait")
+    shop.stock_up(MUG=3)
+    shop.buy("A", lines(MUG=5), "prepaid")
+    shop.client.revise("A", lines(MUG=3), id="A2", payment={"method": "invoice"})
+    assert sum(Decimal(total) for *_, total in booked(shop, "total")) == 30
+
+
+@pytest.mark.parametrize("corrected", ["A", "A2"])
+@pytest.mark.parametrize("stands", ["A", "A2"])
+def test_news_during_a_revision_reaches_whichever_order_stands(shop, corrected, stands):
+    shop.stock_up(MUG=5)
+    shop.buy("A", lines(MUG=1), "prepaid")
+    shop.client.revise("A", lines(MUG=2), id="A2")
+    shop.order("A2").expect(waiting_on="payment")
+    shop.client.correct_address(corrected, ADDRESS)
+    shop.client.report_orders([], source=True, changed=["A"])
+    shop.client.mark_paid("A2") if stands == "A2" else shop.advance(days=15)
+    shown = shop.detail(stands)
+    assert (shown["current_phase"], shown["ship_to"]) == ("fulfillment", ADDRESS)
+    [held] = shop.client.holds()
+    assert (held["id"], [hold["code"] for hold in held["holds"]]) == (stands, ["changed_at_source"])
+
+
+def test_the_same_id_with_other_figures_is_no_repeat(shop):
+    shop.stock_up(MUG=5)
+    shop.buy("A", lines(MUG=3), "invoice", shipping=5)
+    tip = {"charges": [{"kind": "tip", "amount": 1}], "discount": 2}
+    for old, new in ("A", "A2"), ("A2", "A3"):
+        for _ in range(2):
+            shop.client.revise(old, lines(MUG=3), id=new, **tip)
+        assert shop.detail(new)["total"] == "34.00"
+    for other in {"shipping": 0}, {"discount": 5}, {"tax": 1}, {"payment": NEW_CARD}:
+        with refused("id_taken"):
+            shop.client.revise("A", lines(MUG=3), id="A2", **tip | other)
+
+
+def test_erasing_an_order_erases_its_revisions(shop):
+    shop.stock_up(MUG=5)
+    shop.buy("A", lines(MUG=3), customer={"name": "Quill"}, ship_to=ADDRESS, note="Quill")
+    shop.client.revise("A", lines(MUG=1), id="A2")
+    shop.order("A2").cancel()
+    shop.client.request("POST", "/v1/erasures", {"case": "order/A2"})
+    assert "Quill" not in str([shop.detail("A"), shop.detail("A2"), shop.export("payments")])

@@ -193,7 +193,7 @@ def test_a_refund_holds_the_order_even_if_it_comes_first_and_is_credited_once(
     shop.stock_up(MUG=19)
     assert shop.hear("shopify", "refunds/create", refund(1)) == "kept"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("phaseboard.shop.storefronts.webhooks.SETTLE_SECONDS", 0)
+        patch.setattr("phaseboard.shop.storefronts.refunds.SETTLE_SECONDS", 0)
         assert shop.hear("shopify", "orders/create", shopify(1)) == "held"
     shop.order("web-1").expect(waiting_on="hold")
     shop.client.release("web-1")
@@ -249,3 +249,21 @@ def test_units_taken_off_in_shopify_keep_their_share_of_the_discount(shop):
     assert shop.detail("web-1-e2")["total"] == "38.40"
     assert [pick["id"] for pick in shop.client.picks() if not pick["holds"]] == ["web-1-e2"]
     assert shop.stock() == (9, 4)
+
+
+def test_news_of_an_edited_order_reaches_its_revision(shop):
+    shop.stock_up(MUG=20)
+    edited = {"id": 1, "sku": "MUG", "quantity": 5, "current_quantity": 4, "price": "10.00"}
+    now = {"line_items": [edited], "current_total_price": "38.40"}
+    for number, money in (1, "paid"), (2, "pending"):
+        shop.hear("shopify", "orders/create", shopify(number, money))
+        shop.board.settle()
+        shop.hear("shopify", "orders/updated", shopify(number, money, 1, **now))
+    shop.hear("shopify", "orders/paid", shopify(2, "paid", 2, **now))
+    shop.order("web-2-e1").expect(waiting_on="shipment")
+
+    shop.client.ship("web-1-e1", id="1")
+    for id, amount, left in (1, "5.00", "38.40"), (2, "10.00", "33.00"), (3, "33.00", "0.00"):
+        for _ in range(2):
+            shop.hear("shopify", "refunds/create", refund(1, amount) | {"id": id})
+        assert shop.detail("web-1-e1")["money"]["refundable"] == left
