@@ -1,8 +1,10 @@
+import time
 from datetime import UTC, date, datetime
 
 import sqlalchemy as sa
 
 from phaseboard.ext.cases import Caller
+from phaseboard.shop.books.months import hold_calendar
 from phaseboard.shop.books.operations import close_books
 from phaseboard.shop.books.tables import entries
 from phaseboard.shop.refunds.tables import credit_notes
@@ -41,6 +43,18 @@ def test_a_sale_is_booked_under_the_day_on_which_it_was_paid_at_its_source(open_
         "later": "2029-12-02",
         **dict.fromkeys(["unpaid", "tomorrow", "card"], "2030-01-04"),
     }
+
+
+def test_first_sales_at_once_do_not_deadlock(open_shop, postgres_url, monkeypatch):
+    database = open_shop(postgres_url, now=JANUARY).board.engine.database
+    monkeypatch.setattr("phaseboard.storage.database.RACE_TRIES", 1)
+
+    def sell(conn):
+        # So that every transaction has begun before the first one ends.
+        sa.event.listen(conn, "after_execute", lambda *_: time.sleep(0.05))
+        return hold_calendar(conn, int(JANUARY.timestamp() * 1000), selling=True).opened
+
+    assert at_once(*[lambda: database.transact(sell)] * 4) == ["2030-01"] * 4
 
 
 def test_a_late_entry_goes_in_the_first_open_month(open_shop, database_url, shop_command):
