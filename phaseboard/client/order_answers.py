@@ -109,9 +109,10 @@ class OrderSums(TypedDict):
 
 
 class OrderMoney(OrderSums):
-    """`gift_card` paid part of the total. `credited` has gone back, and `refundable` still can."""
+    """`credited` has gone back, and `refundable` still can."""
 
-    gift_card: str
+    gift_card: str  # what gift cards paid of the total
+    gift_card_back: str  # and what credits or a cancel leave for you to put back on them
     credited: str
     refundable: str
 
@@ -130,6 +131,7 @@ class RevisionPlan(OrderSums):
     was: str | None
     credited: str
     difference: str | None
+    gift_card_back: str  # what it leaves for you to put back on the gift card
 
 
 class Credit(TypedDict):

@@ -1,5 +1,6 @@
 """Records the money that comes for an invoice."""
 
+from datetime import date, timedelta
 from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
@@ -15,6 +16,9 @@ from phaseboard.shop.invoices.receivables import invoice_answer
 from phaseboard.shop.orders.model import Day, Id
 from phaseboard.shop.orders.money import SignedAmount, exact_minor, format_minor
 from phaseboard.shop.orders.register import order_key
+
+# An earlier date is a mistyped year, which could never be taken off the books.
+EARLIEST_DEPOSIT = timedelta(days=366)
 
 
 class Remittance(BaseModel):
@@ -41,6 +45,9 @@ def receive(
         raise Invalid("invalid_request", "A payment needs an amount other than zero.")
     if (day := str(given.received_on or now[:10])) > now[:10]:
         raise Invalid("invalid_request", f"Money cannot have been received on {day}, after today.")
+    if day < str(date.fromisoformat(sold := account.payment.invoiced_on or day) - EARLIEST_DEPOSIT):
+        message = f"{day} is over a year before the invoice of {sold}. Check the year."
+        raise Invalid("invalid_request", message)
     if minor > 0 and minor > account.unsettled_minor:
         owed = f"{format_minor(max(0, account.unsettled_minor), currency)} {currency}"
         raise Conflict("beyond_invoice", f"Order {order_id} has {owed} left to pay.")
@@ -48,8 +55,8 @@ def receive(
         had = f"{format_minor(account.received_minor, currency)} {currency}"
         raise Conflict("beyond_invoice", f"Only {had} has been received for order {order_id}.")
 
-    date = now if day == now[:10] else f"{day} 00:00:00"
-    entry = book(conn, account.next_entry("received", given.id, minor), outbox.now_ms, date)
+    at = now if day == now[:10] else f"{day} 00:00:00"
+    entry = book(conn, account.next_entry("received", given.id, minor), outbox.now_ms, at)
     account.entries.append(entry)
     account.receipts.append(entry)
     account.save_owed(conn)

@@ -1,12 +1,14 @@
 """Commands that show, steer and correct orders. With --workflow, the first four serve any case."""
 
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from itertools import islice
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
-from phaseboard.client import Invoice, OrderDetail, Progress
+from phaseboard import Conflict, NotFound
+from phaseboard.client import Invoice, OrderDetail, OrderMoney, Progress
 from phaseboard.ext.commands import (
     AsJson,
     Data,
@@ -29,6 +31,7 @@ Workflow = Annotated[
 ]
 
 PAGE = 200
+SUMS = ("subtotal", "discount", "shipping", "other_charges", "tax")
 PAYMENT = "{method}, {charged} charged, {refunded} refunded"
 
 
@@ -75,8 +78,12 @@ def show(id: Id, workflow: Workflow = None, as_json: AsJson = False, data: Data 
 def cancel(id: Id, workflow: Workflow = None, data: Data = None) -> None:
     """Its stock is freed, and its payment voided or refunded."""
     with connect(data) as client:
+        order = None if workflow else client.order_detail(id)
         client.cancel(id, workflow=workflow)
     say(f"Cancelling {id}.")
+    money = order["money"] if order and order["status"] != "done" else None
+    if money and (left := Decimal(money["gift_card"]) - Decimal(money["gift_card_back"])):
+        say(f"{left} belongs on the customer's gift card. Put it back there.")
 
 
 def retry(
@@ -120,10 +127,16 @@ def dismiss(
     ids: Annotated[list[str], Argument(metavar="ID...", help="The orders' ids.")], data: Data = None
 ) -> None:
     """Each ends as cancelled, and no retry takes it."""
+    refused = False
     with connect(data) as client:
         for id in ids:
-            client.dismiss_order(id)
-            say(f"Dismissed {id}.")
+            try:
+                client.dismiss_order(id)
+                say(f"Dismissed {id}.")
+            except (Conflict, NotFound) as error:
+                warn(error.message)
+                refused = True
+    raise Exit(1 if refused else 0)
 
 
 def retry_all(
@@ -148,7 +161,9 @@ def _say_order(order: OrderDetail) -> None:
         "Order": order["id"],
         **case_facts(order),
         "Total": _total(order),
+        "Made of": order["money"] and _sums(order["money"]),
         "Payment": order["payment"] and PAYMENT.format_map(order["payment"]),
+        "Gift card": order["money"] and _gift_card(order["money"]),
         "Dispute": _dispute(order),
         "Invoice": order["invoice"] and _invoice(order["invoice"]),
         "Reference": order["reference"],
@@ -158,7 +173,7 @@ def _say_order(order: OrderDetail) -> None:
         "Ship to": describe_address(order["ship_to"]),
         "On hold": " ".join(hold["message"] for hold in order["holds"]),
         "Replaces": order["replaces"],
-        "Replaced by": order["replaced_by"],
+        "Replaced by": None if order["holds"] else order["replaced_by"],  # the hold names it
         "Tools": ", ".join(order["approved_tools"]),
     }
     say_table(None, ((name, value) for name, value in facts.items() if value))
@@ -167,6 +182,21 @@ def _say_order(order: OrderDetail) -> None:
     _say_rows("charges", order["charges"], "kind", "name", "amount", "tax")
     _say_rows("shipments", order["shipments"], "id", "at", "carrier", "tracking")
     _say_rows("credits", order["credits"], "id", "kind", "amount", "state")
+
+
+def _sums(money: OrderMoney) -> str | None:
+    sums: Mapping[str, Any] = money
+    names = [name for name in SUMS if float(sums[name])]
+    said = ", ".join(f"{name.replace('_', ' ')} {sums[name]}" for name in names)
+    said += " included" if money["taxes_included"] and "tax" in names else ""
+    return said if len(names) > 1 else None
+
+
+def _gift_card(money: OrderMoney) -> str | None:
+    paid, back = money["gift_card"], money["gift_card_back"]
+    if float(back):
+        return f"{paid} paid, {back} for you to put back"
+    return f"{paid} paid" if float(paid) else None
 
 
 def _dispute(order: OrderDetail) -> str | None:

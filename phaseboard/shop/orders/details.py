@@ -118,7 +118,7 @@ def _detail(conn: sa.Connection, case: Case[Order], shown: client.Order) -> clie
         "lines": lines_answer(conn, order, priced, parts) if order else [],
         "charges": _charges(order, parts, account) if order else [],
         "units": _units(ordered, row, notes),
-        "money": _money(order, priced, account) if order and priced else None,
+        "money": _money(order, priced, row, account) if order and priced else None,
         "invoice": invoice_answer(account) if account and account.is_invoice else None,
         "holds": row.hold_reasons(),
         "source_status": order.source_status if order else None,
@@ -183,15 +183,21 @@ def _units(ordered: Units, row: OrderRow, notes: list[CreditNoteRow]) -> list[cl
     ]
 
 
-def _money(order: Order, priced: Priced, account: Account | None) -> client.OrderMoney:
-    currency, gift = priced.currency, order.payment.gift_card or Decimal(0)
-    booked = account.entries if account else []
+def _money(
+    order: Order, priced: Priced, row: OrderRow, account: Account | None
+) -> client.OrderMoney:
+    currency, booked = priced.currency, account.entries if account else []
+    if booked:
+        gift_minor = booked[0].gift_minor
+        back_minor = -sum(entry.gift_minor for entry in booked[1:] if entry.kind != "revised")
+    else:
+        gift_minor = to_minor(order.payment.gift_card or Decimal(0), currency)
+        back_minor = gift_minor if row.cancelled and not row.replaced_by else 0
     credited_minor = -sum(entry.total_minor for entry in booked if entry.kind in CREDIT_KINDS)
     return {
         **sums_answer(order, priced),
-        "gift_card": format_minor(
-            booked[0].gift_minor if booked else to_minor(gift, currency), currency
-        ),
+        "gift_card": format_minor(gift_minor, currency),
+        "gift_card_back": format_minor(back_minor, currency),
         "credited": format_minor(credited_minor, currency),
         "refundable": format_minor(account.refundable_minor() if account else 0, currency),
     }

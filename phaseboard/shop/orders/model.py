@@ -168,6 +168,9 @@ class Line(_Model):
     name: _OptionalText = None
     options: Annotated[Options | None, _NONE_IF_BLANK] = Field(None, description="For the picker.")
     discount_share: Amount | None = Field(None, description="Its part of the order's discount.")
+    share_units: Quantity | None = Field(
+        None, description="Set by a revision: for how many units that part was agreed."
+    )
     tax: Amount | None = Field(None, description="On the whole line. 0 says that it has none.")
     tax_percent: Amount | None = Field(None, description="20 is 20%.")
     custom: StrictBool = Field(False, description="It needs no catalog entry.")

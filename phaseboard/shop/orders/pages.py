@@ -40,10 +40,13 @@ async def enter_order(visit: Visit) -> View | Done:
     }
     try:
         order = Order.model_validate(given)
-        await operations.submit_order(visit.engine, visit.caller, order, SETTLE_SECONDS)
+        shown, _ = await operations.submit_order(visit.engine, visit.caller, order, SETTLE_SECONDS)
     except (Error, ValidationError) as error:  # What was typed stays in the form.
         return await blank_order(visit, message_of(error))
-    return Done(f"Order {order.id} is accepted.", case_url(order_key(order.id)))
+    page = case_url(order_key(order.id))
+    if shown["current_phase"] == "failed":
+        return Done(f"Order {order.id} did not go through.", page, failed=True)
+    return Done(f"Order {order.id} is accepted.", page)
 
 
 @order_pages.post(ORDER_PAGE + "/address", operations.correct_address)

@@ -60,7 +60,8 @@ def add_up(order: "Order | OrderBrief", lines_minor: Sequence[int], volume: int 
     if order.total is not None and exact_minor(order.total, currency) != total:
         raise _mismatch(order, order.total, sum(lines_minor) - volume, figures)
     if (gift := order.payment.gift_card) and exact_minor(gift, currency) > total:
-        message = f"The gift card pays {gift:f}, of a total of {format_minor(total, currency)}."
+        pays = format_minor(exact_minor(gift, currency), currency)
+        message = f"The gift card pays {pays}, of a total of {format_minor(total, currency)}."
         raise Invalid("gift_card_too_large", message)
     return figures
 

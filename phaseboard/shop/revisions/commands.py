@@ -1,6 +1,7 @@
 """The command that revises an order."""
 
 import sys
+from itertools import count
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, confirm
@@ -17,7 +18,7 @@ def revise(
     id: Id,
     lines: Annotated[list[str], Argument(metavar="SKU=QUANTITY[@PRICE]...")],
     new_id: Annotated[
-        str | None, Option("--id", metavar="NEW", help="The new order's. [default: ID-r]")
+        str | None, Option("--id", metavar="NEW", help="The new order's. [default: ID-r, ID-r2…]")
     ] = None,
     discount: Money = None,
     shipping: Money = None,
@@ -28,16 +29,21 @@ def revise(
     data: Data = None,
 ) -> None:
     """List all the lines that the order should have. Only the difference is charged or refunded."""
-    wanted, new_id = parse_lines(lines) or [], new_id or f"{id}-r"
+    wanted = parse_lines(lines) or []
     changes: dict[str, Any] = {"discount": discount, "shipping": shipping, "tax": tax}
     changes["payment"] = {"method": "card", "token": token} if token else None
     with connect(data) as client:
-        try:
-            plan = client.preview_revision(id, wanted, id=new_id, **changes)
-        except Conflict as conflict:
-            if conflict.code != "already_revised":
-                raise
-            return say(conflict.message)
+        for number in count(1):
+            free_id = new_id or f"{id}-r{number if number > 1 else ''}"
+            try:
+                plan = client.preview_revision(id, wanted, id=free_id, **changes)
+                break
+            except Conflict as conflict:
+                if conflict.code == "already_revised":
+                    return say(conflict.message)
+                if new_id or conflict.code != "id_taken":
+                    raise
+        new_id = plan["id"]
         say(_describe(plan))
         if dry_run or not (yes or not sys.stdin.isatty() or confirm(f"Replace {id}?")):
             return None
@@ -57,12 +63,18 @@ def revise(
 
 
 def _describe(plan: RevisionPlan) -> str:
-    currency, difference = plan["currency"], plan["difference"]
+    currency, difference, gift = plan["currency"], plan["difference"], plan["gift_card_back"]
     said = f"The new total is {plan['total']} {currency}"
     said += f", and was {plan['was']}." if plan["was"] else "."
     if difference is None:
         return said
     if not float(difference):
-        return f"{said} No money moves."
-    back = difference.startswith("-")
-    return f"{said} {difference.lstrip('-')} {'goes back' if back else 'is due on top'}."
+        said += " No money moves."
+    elif float(difference) > 0:
+        said += f" {difference} is due on top."
+    else:
+        invoiced = plan["method"] == "invoice" and not float(gift)
+        said += f" {difference.lstrip('-')} {'comes off the invoice' if invoiced else 'goes back'}."
+    if float(gift):
+        said += f" {gift} belongs on the customer's gift card. Put it back there."
+    return said

@@ -58,6 +58,9 @@ class _Sold:
     """Some old lines or charges, in sum. `amount_minor` is as their prices were stated."""
 
     units: int = 0
+    # For how many units a share of the order's discount was agreed, and how many still have it.
+    agreed_units: int = 0
+    sharing_units: int = 0
     own_off_minor: int = 0
     off_minor: int = 0
     amount_minor: int = 0
@@ -112,6 +115,8 @@ def _lines(
     currency, sums, drawn = old.currency, defaultdict[int | None, _Sold](_Sold), Counter[object]()
     for index, (each, group) in enumerate(zip(old.lines, groups, strict=True)):
         sums[group].units += each.quantity
+        sums[group].agreed_units += each.share_units or each.quantity
+        sums[group].sharing_units += min(each.quantity, each.share_units or each.quantity)
         sums[group].own_off_minor += exact_minor(each.discount or Decimal(0), currency)
         if sold:
             sums[group].add(sold[index], old)
@@ -134,7 +139,10 @@ def _lines(
         shared = was.off_minor - was.own_off_minor
         if shared > 0 and revision.discount is None and line.discount_share is None:
             # More units get no more of it, since it may be a voucher for a fixed sum.
-            share = scaled(shared, given.quantity, max(was.units, drawn[first]))
+            sharing = min(drawn[first], was.agreed_units)
+            share = scaled(shared, given.quantity * sharing, drawn[first] * was.sharing_units)
+            if drawn[first] == given.quantity != was.agreed_units:
+                line.share_units = was.agreed_units
             most = totals.line_minor(line, line.unit_price or Decimal(0), currency)
             line.discount_share = from_minor(min(share, most), currency)
         kept.append((line, was))

@@ -54,7 +54,8 @@ def match_lines(old: Order, lines: Sequence[RevisedLine]) -> tuple[list[int], li
                     groups[index] = found[0]
         elif fitting or new.unit_price is None:
             message = f"Order {old.id} has {new.sku} on lines that differ in price or options."
-            raise Invalid("price_needed", f"{message} Say which `line` this one continues.")
+            advice = "List them all in that order, or say which `line` this one continues."
+            raise Invalid("price_needed", f"{message} {advice}")
         else:
             continued.append(None)
     return groups, [None if index is None else groups[index] for index in continued]

@@ -28,4 +28,4 @@ async def preview_revision(
     case = await readable_case(engine, order_id)
     if plan := await rehearse(engine, replace_order, engine, case, revision, caller.name):
         return plan
-    raise Conflict("already_revised", f"Order {revision.id} already replaces {order_id}.")
+    raise Conflict("already_revised", f"Order {revision.id} is already the revision of {order_id}.")

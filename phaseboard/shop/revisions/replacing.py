@@ -67,11 +67,14 @@ def replace_order(
     order.total = from_minor(new.total_minor, order.currency)
     order.ship_to = Address(**to) if (to := address_of(case.input, old)) else None
     parts = parts_of(order, new)
-    carried, difference = [], None
+    carried, difference, gift_minor = [], None, 0
     if account:
         credited = combined(account.sold, negated(account.left))
         carried = carry_credits(account.sold, credited, groups, parts, continued)
         difference = _difference(account, new.total_minor - total_of(carried), revision)
+        gift_minor = max(0, -difference - sum(account.room()[0].values()))
+        if _changes_method(account, revision):
+            gift_minor = account.gift_minor
     order.payment = _payment(conn, case, revision, new.total_minor, difference)
 
     stated = None if difference is None else from_minor(difference, order.currency)
@@ -104,6 +107,7 @@ def replace_order(
         "was": format_minor(total_of(sold), order.currency) if sold else None,
         "credited": format_minor(total_of(carried), order.currency),
         "difference": None if difference is None else format_minor(difference, order.currency),
+        "gift_card_back": format_minor(gift_minor, order.currency),
     }
 
 
@@ -182,9 +186,13 @@ def _sale(
     return account
 
 
+def _changes_method(account: Account, revision: Revision) -> bool:
+    return bool(revision.payment and revision.payment.method != account.payment.method)
+
+
 def _difference(account: Account, due_minor: int, revision: Revision) -> int:
     """What is to be paid on top or, below zero, goes back."""
-    if revision.payment and revision.payment.method != account.payment.method:
+    if _changes_method(account, revision):
         return due_minor
     if (back_minor := total_of(account.left) - due_minor) > account.refundable_minor():
         left = format_minor(account.refundable_minor(), account.payment.currency)

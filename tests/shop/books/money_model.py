@@ -16,6 +16,8 @@ class Item:
     # What credits have taken of it, with tax, and for how many units.
     back: Fraction = Fraction(0)
     units_back: int = 0
+    # The units that `shared_off` was first given for, once a revision has changed them.
+    first_units: int = 0
     shipped: int = 0
     returned: int = 0
 
@@ -89,7 +91,8 @@ class Purchase:
             new = kept[name] = replace(old, back=Fraction(0), units_back=old.units_back - dropped)
             if old.units:
                 new.units, new.own_off = count, old.own_off * count / old.units
-                new.shared_off = old.shared_off * min(count, old.units) / old.units
+                first = new.first_units = old.first_units or old.units
+                new.shared_off = old.shared_off * min(count, first) / min(old.units, first)
                 new.tax = old.tax * new.amount() / old.amount() if old.amount() else old.tax
         self.items = kept | added
         rest = credited = min(sum(carried.values()), self.total())

@@ -32,6 +32,7 @@ def test_an_invoice_is_owed_until_it_is_paid_in_full(open_shop, database_url):
         ("too_many_decimals", "A", "0.001", {}),
         ("invalid_request", "A", 0, {}),
         ("invalid_request", "A", 1, {"received_on": date(2030, 3, 6)}),
+        ("invalid_request", "A", 1, {"received_on": date(2029, 3, 3)}),
         ("not_invoiced", "card", 1, {}),
     ]:
         with refused(code):

@@ -53,6 +53,7 @@ def test_a_dismissed_order_is_taken_by_no_retry(shop, shop_command):
     for id, wanted in {"A": lines(MUG=1), "B": lines(MUG=1), "typo": lines(CUP=1)}.items():
         shop.buy(id, wanted).expect("failed")
     assert "dismiss" in shop.detail("A")["actions"]
+    assert shop_command("dismiss-order", "unknown", "A", status=1).out == "Dismissed A.\n"
     for _ in range(2):
         assert shop_command("dismiss-order", "A", "typo").out == "Dismissed A.\nDismissed typo.\n"
     assert len(shop.order("A").expect("cancelled").events("dismissed")) == 1

@@ -291,6 +291,37 @@ def test_the_command_shows_the_new_total_first(shop, shop_command):
     assert shop.detail("A")["replaced_by"] is None
 
 
+@pytest.mark.parametrize("between", [1, 6, 8])
+def test_revising_back_gives_the_discount_that_was_agreed(shop, between):
+    shop.stock_up(MUG=9)
+    shop.buy("A", lines(MUG=4), "invoice", discount="6.00")
+    for old, new, units, total in ("A", "B", between, None), ("B", "C", 4, 34), ("C", "D", 2, 17):
+        shop.client.revise(old, lines(MUG=units), id=new, total=total)
+        shop.board.settle()
+    assert shop.detail("D")["invoice"]["owed"] == "17.00"
+
+
+def test_what_belongs_on_a_gift_card_is_said(shop, shop_command):
+    shop.stock_up(MUG=5)
+    shop.buy("A", lines(MUG=5), payment=NEW_CARD | {"gift_card": "30.00"})
+    said = shop_command("revise", "A", "MUG=2", "--id", "B", "--dry-run").out
+    assert "30.00 goes back. 10.00 belongs on the customer's gift card." in said
+    shop.client.revise("A", lines(MUG=2), id="B")
+    shop.board.settle()
+    assert "20.00 belongs on the customer's gift card." in shop_command("cancel", "B").out
+    shop.board.settle()
+    assert [shop.detail(id)["money"]["gift_card_back"] for id in "AB"] == ["10.00", "20.00"]
+    assert "20.00 paid, 20.00 for you to put back" in shop_command("show", "B").out
+
+
+def test_the_command_finds_a_free_id_after_a_revision_that_failed(shop, shop_command):
+    shop.stock_up(MUG=5)
+    shop.buy("A", lines(MUG=1))
+    shop.client.revise("A", lines(MUG=2), id="A-r", payment=NEW_CARD | {"token": "declined"})
+    shop.board.settle()
+    assert "10.00 is due" in shop_command("revise", "A", "MUG=2", "--token", "ok", "--dry-run").out
+
+
 @pytest.mark.parametrize(("units", "money"), [(1, (2500, 1250)), (3, (3750, 0))])
 def test_only_the_difference_moves_wherever_the_agents_crash(units, money):
     def scenario(board):
