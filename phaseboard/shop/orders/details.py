@@ -137,12 +137,13 @@ def _actions(case: Case[Order], row: OrderRow, account: Account | None, out: boo
     is_open = case.status != "done" and not row.cancelled
     untouched = row.shipped is None and not row.cancelled
     stands = account and not (row.cancelled or row.partner or account.payment.reversed)
+    free = not (row.partner or (account and account.disputes() - {"won"}))
     possible = {
         "ship": is_open and case.current_phase == "fulfillment" and not row.partner,
         "cancel": is_open and untouched,
         "dismiss": case.current_phase == "failed" and not row.cancelled,
         "correct_address": is_open and not row.all_shipped(),
-        "revise": untouched and not row.partner and (is_open or case.current_phase == "failed"),
+        "revise": untouched and free and (is_open or case.current_phase == "failed"),
         "mark_paid": is_open and readable(case) and not is_paid(case),
         "release": row.holds,
         "refund": account and (stands or row.released) and account.refundable_minor(),

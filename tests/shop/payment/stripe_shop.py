@@ -14,6 +14,7 @@ from fastapi.testclient import TestClient
 
 from phaseboard.api.app import create_api
 from phaseboard.api.settings import ApiSettings
+from phaseboard.dashboard.app import mount
 from phaseboard.engine.access import Caller
 from phaseboard.engine.controls import set_control
 from phaseboard.shop.app import order_app
@@ -152,7 +153,9 @@ class StripeShop:
     @cached_property
     def http(self):
         api = create_api(self.board.app, self.board.config, ApiSettings(token="admin"))
-        return self._stack.enter_context(TestClient(api, headers={"Authorization": "Bearer admin"}))
+        mount(api)
+        admin = {"Authorization": "Bearer admin"}
+        return self._stack.enter_context(TestClient(api, "http://localhost", headers=admin))
 
     def buy(self, *arguments, **more):
         order = self.place(*arguments, **more)

@@ -220,3 +220,13 @@ def test_goods_are_not_given_up_for_nothing_while_a_dispute_is_open(waiting_shop
         )
     hear(shop, "won")
     assert shop.ask("orders/1001/cancel-rest", id="2")["amount"] == "12.50"
+
+
+def test_an_open_dispute_needs_a_person_until_it_is_decided(waiting_shop):
+    shop = waiting_shop
+    shop.buy()
+    shop.http.post("/sign-in", data={"token": "admin"}, headers={"Sec-Fetch-Site": "same-origin"})
+    for status, listed in ("needs_response", True), ("won", False):
+        hear(shop, status)
+        assert ("Disputed payments" in shop.http.get("/needs").text) is listed
+        assert ("revise" in detail(shop)["actions"]) is not listed
