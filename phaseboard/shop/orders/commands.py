@@ -157,6 +157,7 @@ def _total(case: Mapping[str, object]) -> str:
 
 
 def _say_order(order: OrderDetail) -> None:
+    revising = any(hold["code"] == "revising" for hold in order["holds"])
     facts = {
         "Order": order["id"],
         **case_facts(order),
@@ -173,7 +174,7 @@ def _say_order(order: OrderDetail) -> None:
         "Ship to": describe_address(order["ship_to"]),
         "On hold": " ".join(hold["message"] for hold in order["holds"]),
         "Replaces": order["replaces"],
-        "Replaced by": None if order["holds"] else order["replaced_by"],  # the hold names it
+        "Replaced by": None if revising else order["replaced_by"],
         "Tools": ", ".join(order["approved_tools"]),
     }
     say_table(None, ((name, value) for name, value in facts.items() if value))
