@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from phaseboard.ext.sql import load
 from phaseboard.shop.books.entries import book
-from phaseboard.shop.books.tables import EntryKind, EntryRow, entries
+from phaseboard.shop.books.tables import CREDIT_KINDS, EntryKind, EntryRow, entries
 from phaseboard.shop.orders.parts import (
     EXCESS,
     Part,
@@ -60,6 +60,10 @@ class Account:
     def money_minor(self) -> int:
         """Of what is left, that which its method of payment paid or is to pay."""
         return sum(e.total_minor - e.gift_minor for e in self.entries if e.kind != "received")
+
+    @property
+    def credited_minor(self) -> int:
+        return -sum(entry.total_minor for entry in self.entries if entry.kind in CREDIT_KINDS)
 
     @property
     def is_invoice(self) -> bool:

@@ -8,9 +8,10 @@ import sqlalchemy as sa
 
 from phaseboard.ext.sql import select
 from phaseboard.shop.books.account import Account
-from phaseboard.shop.books.findings import Finding, describe_amount
+from phaseboard.shop.books.findings import Finding
 from phaseboard.shop.books.months import add_up_months
 from phaseboard.shop.books.tables import CalendarRow, MonthRow, calendar, months
+from phaseboard.shop.orders.money import describe_amount
 from phaseboard.shop.orders.parts import EXCESS, decode_parts, tax_of, total_of
 from phaseboard.shop.payment.tables import PaymentRow
 

@@ -12,7 +12,8 @@ from phaseboard.ext.cases import Engine
 from phaseboard.ext.sql import load, page_by_key
 from phaseboard.shop.books import check_progress
 from phaseboard.shop.books.check_progress import Progress, Verdict
-from phaseboard.shop.books.findings import MAX_FINDINGS, PAGE, Finding, describe_amount
+from phaseboard.shop.books.findings import MAX_FINDINGS, PAGE, Finding
+from phaseboard.shop.orders.money import describe_amount
 from phaseboard.shop.orders.workflow import ORDER, PAYING
 from phaseboard.shop.payment.ledger import payments_by_order
 from phaseboard.shop.payment.providers.provider import Intent, Provider

@@ -25,7 +25,6 @@ class _Corrected(msgspec.Struct, gc=False):
 def draft_sale(order_id: str, run: int, order: OrderBrief, priced: Priced, date: str) -> EntryRow:
     """Made before the transaction that books it, since that holds up other writers."""
     customer, to = order.customer or CustomerBrief(), order.ship_to or AddressBrief()
-    gift = order.payment.gift_card
     return EntryRow(
         place=date,
         order_id=order_id,
@@ -39,7 +38,7 @@ def draft_sale(order_id: str, run: int, order: OrderBrief, priced: Priced, date:
         currency=order.currency,
         total_minor=priced.total_minor,
         tax_minor=priced.tax_minor,
-        gift_minor=exact_minor(gift, order.currency) if gift else 0,
+        gift_minor=exact_minor(order.payment.gift_card, order.currency),
         parts=encode_parts(parts_of(order, priced)),
         country=to.country or customer.country,
         customer_id=customer.id or customer.email,

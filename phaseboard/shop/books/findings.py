@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from phaseboard.shop.orders.money import format_minor
-
 MAX_FINDINGS = 1000
 PAGE = 500
 
@@ -16,7 +14,3 @@ class Finding:
 
     def __str__(self) -> str:
         return f"{self.ledger} {self.subject}: {self.message}"
-
-
-def describe_amount(minor: int, currency: str) -> str:
-    return f"{format_minor(minor, currency)} {currency}"

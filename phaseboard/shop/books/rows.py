@@ -12,7 +12,7 @@ from phaseboard.ext.cases import CaseRow, cases, page_of_cases, timestamp
 from phaseboard.ext.sql import Page, every_page, page_by_key
 from phaseboard.shop.books.account import Account, accounts_of
 from phaseboard.shop.books.months import local_time
-from phaseboard.shop.books.tables import CREDIT_KINDS, EntryRow, entries
+from phaseboard.shop.books.tables import EntryRow, entries
 from phaseboard.shop.inventory.catalog import page_of_products, product_answer
 from phaseboard.shop.orders.brief import ChargeKind, OrderBrief, decode_brief
 from phaseboard.shop.orders.money import format_minor, to_minor
@@ -161,9 +161,8 @@ def _order(
     row["customer_id"] = order.customer and order.customer.id
     if not case.amount:
         return row
-    booked = account.entries if account else []
     moved = {
-        "credited": -sum(entry.total_minor for entry in booked if entry.kind in CREDIT_KINDS),
+        "credited": account.credited_minor if account else 0,
         "charged": sum(payment.charged_minor for payment in paid),
         "refunded": sum(payment.refunded_minor for payment in paid),
     }

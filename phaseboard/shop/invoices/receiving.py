@@ -14,7 +14,7 @@ from phaseboard.shop.books.months import local_time
 from phaseboard.shop.inventory.ledger import Warehouse
 from phaseboard.shop.invoices.receivables import invoice_answer
 from phaseboard.shop.orders.model import Day, Id
-from phaseboard.shop.orders.money import SignedAmount, exact_minor, format_minor
+from phaseboard.shop.orders.money import SignedAmount, describe_amount, exact_minor, format_minor
 from phaseboard.shop.orders.register import order_key
 
 # An earlier date is a mistyped year, which could never be taken off the books.
@@ -38,7 +38,7 @@ def receive(
     for earlier in account.receipts:
         if earlier.id == given.id:
             if earlier.total_minor != minor:
-                was = f"{format_minor(earlier.total_minor, currency)} {currency}"
+                was = describe_amount(earlier.total_minor, currency)
                 raise Conflict("id_taken", f"The payment {given.id!r} was recorded as {was}.")
             return invoice_answer(account)
     if not minor:
@@ -49,10 +49,10 @@ def receive(
         message = f"{day} is over a year before the invoice of {sold}. Check the year."
         raise Invalid("invalid_request", message)
     if minor > 0 and minor > account.unsettled_minor:
-        owed = f"{format_minor(max(0, account.unsettled_minor), currency)} {currency}"
+        owed = describe_amount(max(0, account.unsettled_minor), currency)
         raise Conflict("beyond_invoice", f"Order {order_id} has {owed} left to pay.")
     if -minor > account.received_minor:
-        had = f"{format_minor(account.received_minor, currency)} {currency}"
+        had = describe_amount(account.received_minor, currency)
         raise Conflict("beyond_invoice", f"Only {had} has been received for order {order_id}.")
 
     at = now if day == now[:10] else f"{day} 00:00:00"

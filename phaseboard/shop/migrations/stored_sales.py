@@ -32,7 +32,6 @@ class _Part:
     net: int
     tax: int = 0
     discount: int = 0
-    percent: str = ""
     kind: str = "goods"
 
 

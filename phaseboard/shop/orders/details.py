@@ -9,7 +9,6 @@ from phaseboard import Case, Conflict, Park, client
 from phaseboard.ext.cases import Engine, timestamp
 from phaseboard.ext.sql import load
 from phaseboard.shop.books.account import Account, account_of
-from phaseboard.shop.books.tables import CREDIT_KINDS
 from phaseboard.shop.fulfillment.shipping import shipment_answer, shipments_of
 from phaseboard.shop.inventory.catalog import product_names
 from phaseboard.shop.inventory.units import Units, add_up
@@ -194,11 +193,10 @@ def _money(
     else:
         gift_minor = to_minor(order.payment.gift_card or Decimal(0), currency)
         back_minor = gift_minor if row.cancelled and not row.replaced_by else 0
-    credited_minor = -sum(entry.total_minor for entry in booked if entry.kind in CREDIT_KINDS)
     return {
         **sums_answer(order, priced),
         "gift_card": format_minor(gift_minor, currency),
         "gift_card_back": format_minor(back_minor, currency),
-        "credited": format_minor(credited_minor, currency),
+        "credited": format_minor(account.credited_minor if account else 0, currency),
         "refundable": format_minor(account.refundable_minor() if account else 0, currency),
     }

@@ -256,14 +256,7 @@ class Order(_Model):
         currency = self.currency
         try:
             name_custom_lines(self.lines)
-            priced = [
-                totals.line_minor(line, line.unit_price, currency)
-                for line in self.lines
-                if line.unit_price is not None
-            ]
-            if len(priced) == len(self.lines):
-                totals.add_up(self, priced)
-            else:
+            if not totals.add_up_stated(self):
                 for amount in filter(None, self._stated_amounts()):
                     exact_minor(amount, currency)
         except Invalid as error:

@@ -29,8 +29,10 @@ def to_minor(amount: Decimal, currency: str, times: int = 1) -> int:
     return minor if top >= 0 else -minor
 
 
-def exact_minor(amount: Decimal, currency: str) -> int:
-    """The amount in minor units, which must need no rounding."""
+def exact_minor(amount: Decimal | None, currency: str) -> int:
+    """The amount in minor units, which must need no rounding. One that is not stated is 0."""
+    if amount is None:
+        return 0
     top, bottom = amount.as_integer_ratio()
     scale: int = 10 ** decimals(currency)
     minor, rest = divmod(top * scale, bottom)
@@ -45,6 +47,10 @@ def exact_minor(amount: Decimal, currency: str) -> int:
 def format_minor(minor: int, currency: str) -> str:
     """Plain text with the currency's decimals, such as "58960.79"."""
     return str(from_minor(minor, currency))
+
+
+def describe_amount(minor: int, currency: str) -> str:
+    return f"{format_minor(minor, currency)} {currency}"
 
 
 def format_price(price: Decimal, currency: str) -> str:

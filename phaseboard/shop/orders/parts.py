@@ -52,11 +52,11 @@ def parts_of(order: Order | OrderBrief, priced: Priced) -> list[Part]:
     parts = []
     for index, line in enumerate(lines):
         amount, tax = amounts[index], taxes[index]
-        off = priced.lines_minor[index] - amount + _minor(line.discount, currency)
+        off = priced.lines_minor[index] - amount + exact_minor(line.discount, currency)
         net, percent = amount - tax * included, _percent(line.tax_percent)
         parts.append(Part(index + 1, line.sku, line.quantity, net, tax, off, percent))
     for index, charge in enumerate(totals.charges_of(order), len(parts)):
-        net, off = amounts[index] - taxes[index] * included, _minor(charge.discount, currency)
+        net, off = amounts[index] - taxes[index] * included, exact_minor(charge.discount, currency)
         percent = _percent(charge.tax_percent)
         parts.append(Part(index + 1, "", 0, net, taxes[index], off, percent, charge.kind))
     return parts
@@ -150,10 +150,6 @@ def _slices(left: Sequence[Part], amount_minor: int) -> list[Part]:
 
 def _excess(amount_minor: int) -> Part:
     return Part(EXCESS, "", 0, amount_minor, kind="fee")
-
-
-def _minor(amount: Decimal | None, currency: str) -> int:
-    return exact_minor(amount, currency) if amount else 0
 
 
 def _percent(percent: Decimal | None) -> str:

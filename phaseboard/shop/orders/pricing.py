@@ -49,7 +49,7 @@ def price(
             )
     subtotal, volume = sum(lines), 0
     if volume_discount and at_catalog_prices:
-        room = subtotal - (exact_minor(order.discount, currency) if order.discount else 0)
+        room = subtotal - exact_minor(order.discount, currency)
         volume = min(volume_discount.off_minor(at_catalog_prices, currency), max(room, 0))
     amounts, taxes, total = totals.add_up(order, lines, volume)
     charges = list(zip(totals.charges_of(order), amounts[len(lines) :], strict=True))

@@ -9,7 +9,7 @@ from typing import Self
 
 from phaseboard import Invalid
 from phaseboard.ext.values import decimals, from_minor
-from phaseboard.shop.orders.money import format_minor, to_minor
+from phaseboard.shop.orders.money import describe_amount, to_minor
 
 _NUMBER = r"\s*([0-9]{1,15}(?:\.[0-9]{1,6})?)\s*"
 _SATURDAY = 5
@@ -86,7 +86,7 @@ def needs_approval(total_minor: int, currency: str, limits: Mapping[str, Decimal
     limit = limits.get(currency)
     if total_minor <= 0 or (limit is not None and from_minor(total_minor, currency) <= limit):
         return None
-    amount = f"{format_minor(total_minor, currency)} {currency}"
+    amount = describe_amount(total_minor, currency)
     if limit is None:
         return f"{amount} is owed, and no approval limit is set for {currency}."
     return f"{amount} is above the approval limit of {limit:f} {currency}."

@@ -66,8 +66,18 @@ def add_up(order: "Order | OrderBrief", lines_minor: Sequence[int], volume: int 
     return figures
 
 
+def add_up_stated(order: "Order") -> Figures | None:
+    """At the order's own prices. None if the catalog is to give one."""
+    priced = [
+        line_minor(line, line.unit_price, order.currency)
+        for line in order.lines
+        if line.unit_price is not None
+    ]
+    return add_up(order, priced) if len(priced) == len(order.lines) else None
+
+
 def _less(minor: int, discount: Decimal | None, name: str, kind: str, currency: str) -> int:
-    off = exact_minor(discount, currency) if discount else 0
+    off = exact_minor(discount, currency)
     if off and off > minor:
         raise Invalid(
             "discount_too_large",

@@ -19,10 +19,10 @@ from phaseboard.shop.settings import ShopSettings
 
 def due_minor(order: OrderBrief, priced: Priced) -> int:
     """What its method of payment collects. A revision of a sale collects only the difference."""
-    whole, gift = priced.total_minor, order.payment.gift_card
+    whole = priced.total_minor
     if order.difference is not None:
         whole = max(0, exact_minor(order.difference, order.currency))
-    return whole - (exact_minor(gift, order.currency) if gift else 0)
+    return whole - exact_minor(order.payment.gift_card, order.currency)
 
 
 def sale_entry(case: Case, priced: Priced, settings: ShopSettings) -> EntryRow:

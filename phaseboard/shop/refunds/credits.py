@@ -13,7 +13,7 @@ from phaseboard.ext.sql import insert
 from phaseboard.shop.books.account import Account, account_of
 from phaseboard.shop.inventory.ledger import Warehouse
 from phaseboard.shop.inventory.units import Units, units_in
-from phaseboard.shop.orders.money import exact_minor, format_minor
+from phaseboard.shop.orders.money import describe_amount, exact_minor, format_minor
 from phaseboard.shop.orders.parts import (
     Part,
     combined,
@@ -174,7 +174,7 @@ def _beyond_payment(account: Account) -> Conflict:
     if "open" in account.disputes():
         message = f"The payment of order {payment.order_id} is disputed. Wait for the outcome."
         return Conflict("disputed", message)
-    left = f"{format_minor(account.refundable_minor(), payment.currency)} {payment.currency}"
+    left = describe_amount(account.refundable_minor(), payment.currency)
     message = f"Order {payment.order_id} has {left} left to refund, counting refunds under way."
     return Conflict("beyond_payment", message)
 
@@ -218,7 +218,7 @@ def _parts(request: Request, lines: Units, left: list[Part], account: Account) -
     if isinstance(request, Refund) and request.amount:
         amount = exact_minor(request.amount, currency)
         if kinds and amount > total_of(charges):
-            most = f"{format_minor(total_of(charges), currency)} {currency}"
+            most = describe_amount(total_of(charges), currency)
             raise Conflict("beyond_order", f"Order {order_id} has {most} of those charges left.")
         return take_amount(charges or left, amount)
     return combined(_goods(named or [], Counter(lines), left, order_id), charges)

@@ -98,7 +98,7 @@ def draft_order(
     for (line, _), listed, amount in zip(lines, priced.lines_minor, amounts, strict=False):
         line.discount_share = from_minor(listed - amount, old.currency) or None
         if line.unit_price is None:
-            gross = listed + exact_minor(line.discount or Decimal(0), old.currency)
+            gross = listed + exact_minor(line.discount, old.currency)
             line.unit_price = price_of(gross, line.quantity, old.currency)
     _keep_taxes(old, sold, revision, [*lines, *charges], amounts)
     fields |= {"discount": None, "tax": revision.tax, "total": revision.total}
@@ -117,7 +117,7 @@ def _lines(
         sums[group].units += each.quantity
         sums[group].agreed_units += each.share_units or each.quantity
         sums[group].sharing_units += min(each.quantity, each.share_units or each.quantity)
-        sums[group].own_off_minor += exact_minor(each.discount or Decimal(0), currency)
+        sums[group].own_off_minor += exact_minor(each.discount, currency)
         if sold:
             sums[group].add(sold[index], old)
     for given, first in zip(revision.lines, continued, strict=True):

@@ -15,7 +15,7 @@ from phaseboard.shop.inventory.tools import units_of
 from phaseboard.shop.orders.details import address_of, is_paid, lines_answer, sums_answer
 from phaseboard.shop.orders.guards import mark_cancelled
 from phaseboard.shop.orders.model import Address, Order, Payment
-from phaseboard.shop.orders.money import exact_minor, format_minor
+from phaseboard.shop.orders.money import describe_amount, exact_minor, format_minor
 from phaseboard.shop.orders.parts import combined, encode_parts, negated, parts_of, total_of
 from phaseboard.shop.orders.pricing import Priced
 from phaseboard.shop.orders.register import find_order
@@ -212,7 +212,7 @@ def _payment(
         return given
     # A sale's gift card has paid already, and passes on with its other money.
     unspent = old.gift_card if difference is None else None
-    gift = min(due, exact_minor(unspent, currency)) if unspent else 0
+    gift = min(due, exact_minor(unspent, currency))
     spent = any(payment.provider_id for payment in payments_of(conn, case))
     if (
         old.method == "card"
@@ -222,7 +222,7 @@ def _payment(
     ):
         raise Conflict(
             "token_needed",
-            f"The revision charges {format_minor(due - gift, currency)} {currency}, and the card's "
+            f"The revision charges {describe_amount(due - gift, currency)}, and the card's "
             "token has been used. Give a new token, or that of a saved card.",
         )
     kept = old.model_dump(include={"method", "token", "terms_days", "due_on"})

@@ -47,7 +47,7 @@ def take_over(
     assert account, "only a sale is held for its revision"
     if account.disputes() & {"open", "lost"}:
         return Undo("disputed", f"The payment of order {old.id} is disputed, so that order stands.")
-    back_minor = -exact_minor(order.difference, order.currency) if order.difference else 0
+    back_minor = -exact_minor(order.difference, order.currency)
     if back_minor > 0 and (delay := _give_back(conn, outbox, old, case, back_minor)):
         return delay
     _pass_on(conn, outbox, account, case, decode_parts(new.carried or "[]"), settings)

@@ -108,9 +108,5 @@ def _on_shipping(order: Order, tax: Fields) -> Fields:
 
 def _minor(order: Order) -> list[int]:
     """What each line and charge comes to. Empty if the catalog is to give a price."""
-    priced = [
-        totals.line_minor(line, line.unit_price, order.currency)
-        for line in order.lines
-        if line.unit_price is not None
-    ]
-    return totals.add_up(order, priced).amounts if len(priced) == len(order.lines) else []
+    figures = totals.add_up_stated(order)
+    return figures.amounts if figures else []

@@ -6,7 +6,7 @@ from typing import Any
 
 from phaseboard import Refused
 from phaseboard.ext.values import decimals
-from phaseboard.shop.orders.money import format_minor
+from phaseboard.shop.orders.money import describe_amount
 from phaseboard.shop.payment.providers.provider import Dispute, State
 
 # A request or an object in Stripe's own JSON.
@@ -41,7 +41,7 @@ def to_stripe(amount_minor: int, currency: str) -> int:
     amount = amount_minor * _scale(currency)
     # Stripe's thousandths must end in a zero.
     if amount % (10 if _PLACES.get(currency) == 3 else 1):
-        shown = f"{format_minor(amount_minor, currency)} {currency}"
+        shown = describe_amount(amount_minor, currency)
         raise Refused("amount_not_supported", f"Stripe cannot move {shown} without rounding it.")
     return int(amount)
 
