@@ -51,7 +51,8 @@ def revise(
             id, wanted, id=new_id, total=plan["total"], wait=SETTLE_SECONDS, **changes
         )
         if order["waiting_on"] == "credit":  # which usually takes a moment
-            client.case("order_refund", f"{id}/revision-{new_id}", wait=SETTLE_SECONDS)
+            *_, credit = (c for c in client.order_detail(id)["credits"] if c["kind"] == "revision")
+            client.case(credit["workflow"], credit["case_id"], wait=SETTLE_SECONDS)
             order = client.order(new_id, wait=SETTLE_SECONDS)
     if plan["difference"] is None or order["current_phase"] in ("fulfillment", "confirmation"):
         return say(f"{new_id} replaces {id}.")

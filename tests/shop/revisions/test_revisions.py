@@ -12,6 +12,7 @@ from tests.support import shops
 from tests.support.audits import sql
 from tests.support.promises import check_board
 from tests.support.served_shop import ADDRESS, at_once, lines, refused
+from tests.support.system import System
 
 AGENTS = ("validation", "inventory", "payment", "fulfillment")
 NEW_CARD = {"method": "card", "token": "ok"}
@@ -312,6 +313,16 @@ def test_what_belongs_on_a_gift_card_is_said(shop, shop_command):
     shop.board.settle()
     assert [shop.detail(id)["money"]["gift_card_back"] for id in "AB"] == ["10.00", "20.00"]
     assert "20.00 paid, 20.00 for you to put back" in shop_command("show", "B").out
+
+
+def test_the_command_waits_for_the_credit_whatever_the_id(tmp_path, shop_command, monkeypatch):
+    with System(tmp_path, payments="sandbox").up() as system:
+        monkeypatch.setenv("PHASEBOARD_DATA", str(system.data))
+        mug = {"sku": "MUG", "name": "Mug", "price": 10, "currency": "USD", "on_hand": 5}
+        system.client.put_products([mug])
+        order = {"id": "#1", "currency": "USD", "lines": lines(MUG=3), "payment": NEW_CARD}
+        system.client.submit_order(order, wait=30)
+        assert shop_command("revise", "#1", "MUG=1").out.endswith("#1-r replaces #1.\n")
 
 
 def test_the_command_finds_a_free_id_after_a_revision_that_failed(shop, shop_command):
